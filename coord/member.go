@@ -26,6 +26,7 @@ const (
 	DataNode        Role = "datanode"
 	ResourceManager Role = "resourcemanager"
 	NodeManager     Role = "nodemanager"
+	SparkMaster     Role = "spark-master"
 )
 
 // The states of a master, then of any other member. A master that is gone is not listed.

@@ -56,11 +56,15 @@ func submitJobCommand() *cli.Command {
 			if _, err := loadSettings(c); err != nil {
 				return err
 			}
-			return jobprogram.Exec(asTyped(c.Args().Slice()), jobprogram.Invocation{
-				ConfDir: c.String("conf-dir"), Defines: c.StringSlice("D"),
-				Files: c.StringSlice("file"), Archives: c.StringSlice("archive"), Detach: c.Bool("detach"),
-			})
+			return jobprogram.Exec(asTyped(c.Args().Slice()), invocationOf(c))
 		},
+	}
+}
+
+func invocationOf(c *cli.Context) jobprogram.Invocation {
+	return jobprogram.Invocation{
+		ConfDir: c.String("conf-dir"), Defines: c.StringSlice("D"),
+		Files: c.StringSlice("file"), Archives: c.StringSlice("archive"), Detach: c.Bool("detach"),
 	}
 }
 

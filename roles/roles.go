@@ -66,6 +66,7 @@ func newApp() *cli.App {
 			confCommand(),
 			fsCommand(),
 			mapReduceCommand(),
+			sparkCommand(),
 			exampleCommand(),
 			appcmd.Command(),
 			newCommand(),

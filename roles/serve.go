@@ -20,7 +20,7 @@ func serveCommand() *cli.Command {
 		Name:  "serve",
 		Usage: "run some roles of a cluster",
 		Flags: append([]cli.Flag{
-			&cli.StringFlag{Name: "role", Usage: "comma-separated `LIST` of etcd, namenode, resourcemanager, datanode and nodemanager"},
+			&cli.StringFlag{Name: "role", Usage: "comma-separated `LIST` of etcd, namenode, resourcemanager, spark-master, datanode and nodemanager"},
 			&cli.StringFlag{Name: "dir", Usage: "the `FOLDER` for this daemon's data"},
 			&cli.StringFlag{Name: "etcd", Usage: "comma-separated `ENDPOINTS` of every etcd member, embedded or not", EnvVars: []string{"TUSKER_ETCD"}},
 			&cli.StringFlag{Name: "listen", Usage: "the loopback `ADDRESS` to bind", Value: daemon.Loopback},

@@ -34,7 +34,7 @@ func (a Application) Succeeded() bool { return a.Result == "succeeded" }
 // Attempt is one run of an application's master.
 type Attempt struct {
 	Number  int32     `json:"number"`
-	Master  Container `json:"master"`
+	Master  Container `json:"master,omitzero"` // zero for a driver in a terminal
 	Started time.Time `json:"started"`
 	// Failure is set if the attempt ended without a verdict, and Charged if that
 	// counts towards the limit on attempts.
@@ -86,7 +86,7 @@ func attemptOf(a *yarnpb.Attempt) Attempt {
 }
 
 func containerOf(c *yarnpb.Container) Container {
-	return Container{ID: c.Id, Node: c.Node.GetId(), MemoryMiB: c.Size.GetMemoryMib(), Vcores: c.Size.GetVcores()}
+	return Container{ID: c.GetId(), Node: c.GetNode().GetId(), MemoryMiB: c.GetSize().GetMemoryMib(), Vcores: c.GetSize().GetVcores()}
 }
 
 func convert[From, To any](items []From, one func(From) To) []To {

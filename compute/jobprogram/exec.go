@@ -1,11 +1,13 @@
-// Package jobprogram starts users' MapReduce programs, and writes new ones. It
-// is exported only so that the command line can wire it.
+// Package jobprogram starts users' MapReduce and RDD programs, and writes new
+// ones. It is exported only so that the command line can wire it.
 package jobprogram
 
 import (
+	"context"
 	"debug/buildinfo"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -15,7 +17,8 @@ import (
 	"strings"
 	"syscall"
 
-	"tusker/compute/internal/mrengine"
+	"tusker/compute/internal/sparkapp"
+	"tusker/compute/internal/submission"
 )
 
 const (
@@ -24,25 +27,56 @@ const (
 )
 
 // Invocation holds the flags that override the program's own options.
-type Invocation = mrengine.Invocation
+type Invocation = submission.Invocation
 
-// Exec replaces this process with the program that command names, so that
-// signals and the exit status are the program's own. It returns only an error.
-func Exec(command []string, i Invocation) error {
-	program, err := find(command[0])
+// engine is a submit command, with its advice about programs that it cannot run.
+type engine struct {
+	submission.Command
+	notGo, notOurs string
+}
+
+var (
+	mapReduce = engine{
+		submission.MapReduce,
+		"run scripts and other commands with `tusker mapreduce streaming`",
+		"tusker/compute/mapreduce; `tusker new job DIR` writes a program that does",
+	}
+	spark = engine{
+		submission.Spark,
+		"this command runs Go programs built on tusker/compute/rdd, not Spark jars or Python scripts; see docs/rdd.md",
+		"tusker/compute/rdd; docs/rdd.md shows a program that does",
+	}
+)
+
+// Exec replaces this process with the MapReduce program that command names, so
+// that signals and the exit status are the program's own. It returns only an error.
+func Exec(command []string, i Invocation) error { return mapReduce.exec(command, i) }
+
+// ExecDriver is Exec for an RDD program.
+func ExecDriver(command []string, i Invocation) error { return spark.exec(command, i) }
+
+// Supervise runs an RDD program in the cluster, where it is restarted if it fails.
+// Unless i.Detach is set it waits, and kills the application if ctx ends.
+func Supervise(ctx context.Context, command []string, i Invocation, stdout, stderr io.Writer) error {
+	program, err := spark.locate(command[0])
 	if err != nil {
 		return err
 	}
-	if err := check(program); err != nil {
-		return err
-	}
-	variable, err := i.Variable()
+	return sparkapp.Submit(ctx, program, command[1:], i, stdout, stderr)
+}
+
+func (e engine) exec(command []string, i Invocation) error {
+	program, err := e.locate(command[0])
 	if err != nil {
 		return err
 	}
-	name, _, _ := strings.Cut(variable, "=")
-	environment := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, name+"=") })
-	err = syscall.Exec(program, command, append(environment, variable))
+	value, err := i.Encode()
+	if err != nil {
+		return err
+	}
+	prefix := e.Variable + "="
+	environment := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, prefix) })
+	err = syscall.Exec(program, command, append(environment, prefix+value))
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("run %s: %w; allow it with `chmod +x`", program, err)
 	}
@@ -66,20 +100,25 @@ func find(name string) (string, error) {
 	return "", fmt.Errorf("no program to submit: %w; make one with `%s`", err, buildCommand)
 }
 
-func check(program string) error {
+// locate returns the path of a program that the engine can run.
+func (e engine) locate(name string) (string, error) {
+	program, err := find(name)
+	if err != nil {
+		return "", err
+	}
 	file, err := os.Open(program)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer file.Close()
 	info, err := buildinfo.Read(file)
 	if err != nil {
-		return fmt.Errorf("%s is not a Go program; run scripts and other commands with `tusker mapreduce streaming`", program)
+		return "", fmt.Errorf("%s is not a Go program; %s", program, e.notGo)
 	}
-	return checkBuild(program, info)
+	return program, e.checkBuild(program, info)
 }
 
-func checkBuild(program string, info *debug.BuildInfo) error {
+func (e engine) checkBuild(program string, info *debug.BuildInfo) error {
 	built := map[string]string{}
 	for _, setting := range info.Settings {
 		built[setting.Key] = setting.Value
@@ -89,7 +128,7 @@ func checkBuild(program string, info *debug.BuildInfo) error {
 			program, built["GOOS"], built["GOARCH"], runtime.GOOS, runtime.GOARCH, buildCommand)
 	}
 	if info.Main.Path != module && !slices.ContainsFunc(info.Deps, func(m *debug.Module) bool { return m.Path == module }) {
-		return fmt.Errorf("%s does not use tusker/compute/mapreduce; `tusker new job DIR` writes a program that does", program)
+		return fmt.Errorf("%s does not use %s", program, e.notOurs)
 	}
 	return nil
 }

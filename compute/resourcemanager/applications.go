@@ -77,9 +77,14 @@ func (s *state) submit(submission *yarnpb.Submission, storeIsFull bool) error {
 	if err := s.scheduler.CheckApplication(sizeOf(submission.MasterSize), sizeOf(submission.TaskSize)); err != nil && s.knowsAllNodes() {
 		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	s.save(s.restore(&yarnpb.StoredApplication{
-		Version: storeVersion, Submission: submission, State: yarnpb.State_STATE_ACCEPTED, SubmittedUnixMs: s.now.UnixMilli(),
-	}))
+	record := &yarnpb.StoredApplication{Version: firstVersion, Submission: submission, State: yarnpb.State_STATE_ACCEPTED, SubmittedUnixMs: s.now.UnixMilli()}
+	if submission.Unmanaged || submission.Supervised {
+		record.Version = storeVersion
+	}
+	if submission.Unmanaged {
+		record.Attempts = []*yarnpb.Attempt{{Number: 1, StartedUnixMs: record.SubmittedUnixMs}}
+	}
+	s.save(s.restore(record))
 	s.log.Info("application submitted", "application", submission.Id, "name", submission.Name, "user", submission.User)
 	return nil
 }
@@ -95,7 +100,7 @@ func (s *state) restore(record *yarnpb.StoredApplication) *application {
 	s.scheduler.AddApplication(a.id(), queueOf(record.Submission), sizeOf(record.Submission.TaskSize))
 	if last := a.lastAttempt(); last != nil && last.Exit == nil {
 		s.inheritAttempt(a, last)
-	} else {
+	} else if !a.awaitsSupervisor() {
 		s.askForMaster(a)
 	}
 	return a
@@ -159,6 +164,9 @@ func (s *state) summary(a *application) *yarnpb.Report {
 		State: record.State, SubmittedUnixMs: record.SubmittedUnixMs, FinishedUnixMs: record.FinishedUnixMs,
 		Progress: &yarnpb.Progress{Fraction: a.progress.GetFraction()},
 		Waiting:  s.scheduler.Waiting(a.id()),
+	}
+	if a.awaitsSupervisor() {
+		report.Waiting = "its driver has failed, and a spark-master has yet to restart it"
 	}
 	if record.Outcome != nil {
 		report.Outcome = &yarnpb.Outcome{Status: record.Outcome.Status}

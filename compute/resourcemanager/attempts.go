@@ -2,6 +2,7 @@ package resourcemanager
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -23,7 +24,7 @@ const (
 // attempt is an application's current master.
 type attempt struct {
 	number   int32
-	master   *container
+	master   *container    // nil if the application is unmanaged
 	deadline time.Duration // by when it must be heard from
 	session  *session      // nil until it registers in this term
 	// inherited lasts from a failover until the master has registered again.
@@ -48,6 +49,9 @@ func (s *state) askForMaster(a *application) {
 
 func (s *state) beginAttempt(a *application, master *container) {
 	a.attempt = &attempt{number: master.Attempt, master: master, deadline: s.clock + s.policy.grantExpiry}
+	if a.record.Submission.Supervised && len(a.record.Attempts) >= maxSupervisedAttempts {
+		a.record.Attempts = slices.Delete(a.record.Attempts, 0, 1)
+	}
 	a.record.Attempts = append(a.record.Attempts, &yarnpb.Attempt{Number: master.Attempt, Container: master.Container, StartedUnixMs: s.now.UnixMilli()})
 	s.save(a)
 	master.node.changed.raise()
@@ -56,9 +60,11 @@ func (s *state) beginAttempt(a *application, master *container) {
 // inheritAttempt takes over an earlier term's attempt. If its master was never
 // seen, the order to start it may have been lost and is simply given again.
 func (s *state) inheritAttempt(a *application, record *yarnpb.Attempt) {
-	master := s.adopt(record.Container)
-	master.seen = a.record.State == yarnpb.State_STATE_RUNNING
-	a.attempt = &attempt{number: record.Number, master: master, deadline: s.clock + s.policy.masterExpiry, inherited: true}
+	a.attempt = &attempt{number: record.Number, deadline: s.clock + s.policy.masterExpiry, inherited: true}
+	if record.Container != nil {
+		a.attempt.master = s.adopt(record.Container)
+		a.attempt.master.seen = a.record.State == yarnpb.State_STATE_RUNNING
+	}
 }
 
 // markRunning records that the attempt's master exists. From then on no leader
@@ -71,10 +77,12 @@ func (s *state) markRunning(a *application) {
 }
 
 func (s *state) masterExited(a *application, exit *yarnpb.Exit) {
-	switch {
+	switch verdict := a.lastAttempt().Verdict; {
+	case failed(verdict):
+		s.endAttempt(a, exit.Code, verdict.Diagnostics, true)
 	case exit.Code != 0:
 		s.endAttempt(a, exit.Code, exit.Diagnostics, exit.Code != yarnpb.ExitLost)
-	case a.record.Submission.Plain:
+	case a.record.Submission.Plain || a.record.Submission.Supervised:
 		a.attempt = nil
 		s.end(a, yarnpb.State_STATE_FINISHED, &yarnpb.Outcome{Status: yarnpb.FinalStatus_FINAL_STATUS_SUCCEEDED})
 	default:
@@ -82,7 +90,24 @@ func (s *state) masterExited(a *application, exit *yarnpb.Exit) {
 	}
 }
 
+// mustBeHeard reports whether the application has an attempt that can expire.
+func (a *application) mustBeHeard() bool {
+	if !a.live() || a.attempt == nil || a.record.Submission.Plain {
+		return false
+	}
+	verdict := a.lastAttempt().Verdict
+	return verdict == nil || failed(verdict)
+}
+
 func (s *state) expireMaster(a *application) {
+	if verdict := a.lastAttempt().Verdict; verdict != nil {
+		s.endAttempt(a, yarnpb.ExitStopped, verdict.Diagnostics, true)
+		return
+	}
+	if a.attempt.master == nil {
+		s.endAttempt(a, yarnpb.ExitLost, "the program that ran it was killed, suspended or cut off (yarn.am.liveness-monitor.expiry-interval-ms)", true)
+		return
+	}
 	ownFault := !a.attempt.inherited && !a.attempt.master.node.offer.Silent
 	s.endAttempt(a, yarnpb.ExitStopped, "the master sent no heartbeat in time (yarn.am.liveness-monitor.expiry-interval-ms)", ownFault)
 }
@@ -91,12 +116,16 @@ func (s *state) expireMaster(a *application) {
 // next master or fails the application.
 func (s *state) endAttempt(a *application, code int32, diagnostics string, charged bool) {
 	record := a.lastAttempt()
-	record.Exit = &yarnpb.Exit{Container: record.Container.Id, Code: code, Diagnostics: yarnpb.Clip(diagnostics, maxExitBytes)}
-	record.Charged = charged
+	record.Exit = &yarnpb.Exit{Container: record.Container.GetId(), Code: code, Diagnostics: yarnpb.Clip(diagnostics, maxExitBytes)}
+	record.Charged, record.EndedUnixMs, record.Verdict = charged, s.now.UnixMilli(), nil
 	s.log.Warn("attempt ended", "application", a.id(), "attempt", record.Number, "charged", charged, "cause", record.Exit.Describe())
 	a.attempt, a.progress = nil, nil
 
-	if s.outOfAttempts(a) {
+	if a.record.Submission.Unmanaged {
+		s.end(a, yarnpb.State_STATE_FAILED, &yarnpb.Outcome{Status: yarnpb.FinalStatus_FINAL_STATUS_FAILED, Diagnostics: diagnostics})
+		return
+	}
+	if !a.record.Submission.Supervised && s.outOfAttempts(a) {
 		s.end(a, yarnpb.State_STATE_FAILED, &yarnpb.Outcome{
 			Status:      yarnpb.FinalStatus_FINAL_STATUS_FAILED,
 			Diagnostics: fmt.Sprintf("attempt %d, the last allowed, failed on node %s: %s", record.Number, record.Container.Node.Id, record.Exit.Describe()),
@@ -109,7 +138,9 @@ func (s *state) endAttempt(a *application, code int32, diagnostics string, charg
 		s.release(c)
 	}
 	s.scheduler.Reset(a.id())
-	s.askForMaster(a)
+	if !a.awaitsSupervisor() {
+		s.askForMaster(a)
+	}
 }
 
 func (s *state) outOfAttempts(a *application) bool {
@@ -142,7 +173,7 @@ func (s *state) current(id *yarnpb.AttemptID) (*application, error) {
 
 func (s *state) finish(r *yarnpb.FinishRequest) error {
 	if a := s.applications[r.Attempt.GetApplication()]; a != nil &&
-		a.record.State == yarnpb.State_STATE_FINISHED && a.lastAttempt().Number == r.Attempt.Number {
+		a.record.State == yarnpb.State_STATE_FINISHED && a.lastAttempt().GetNumber() == r.Attempt.Number {
 		return nil // a repeat
 	}
 	a, err := s.current(r.Attempt)
@@ -154,7 +185,13 @@ func (s *state) finish(r *yarnpb.FinishRequest) error {
 	case len(r.Outcome.Result) > yarnpb.MaxResultBytes:
 		return status.Errorf(codes.InvalidArgument, "the outcome's result takes %d bytes, over the limit of %d", len(r.Outcome.Result), yarnpb.MaxResultBytes)
 	}
-	a.attempt.master.deadline = s.clock + exitGrace
+	if a.record.Submission.Supervised {
+		s.noteVerdict(a, r.Outcome)
+		return nil
+	}
+	if a.attempt.master != nil {
+		a.attempt.master.deadline = s.clock + exitGrace
+	}
 	s.end(a, yarnpb.State_STATE_FINISHED, r.Outcome)
 	return nil
 }

@@ -116,8 +116,8 @@ func (s *state) showAttempts(r *http.Request) (object, error) {
 	attempts := []object{}
 	for _, attempt := range a.record.Attempts {
 		attempts = append(attempts, object{
-			"id": attempt.Number, "startTime": attempt.StartedUnixMs, "containerId": attempt.Container.Id,
-			"nodeId": attempt.Container.Node.Id, "nodeHttpAddress": "", "logsLink": "",
+			"id": attempt.Number, "startTime": attempt.StartedUnixMs, "containerId": attempt.Container.GetId(),
+			"nodeId": attempt.Container.GetNode().GetId(), "nodeHttpAddress": "", "logsLink": "",
 		})
 	}
 	return object{"appAttempts": object{"appAttempt": attempts}}, nil

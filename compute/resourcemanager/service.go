@@ -2,6 +2,7 @@ package resourcemanager
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"tusker/compute/internal/yarnpb"
@@ -85,7 +86,16 @@ func (v *service) ListApplications(ctx context.Context, _ *yarnpb.ListApplicatio
 }
 
 func (v *service) Kill(ctx context.Context, r *yarnpb.KillRequest) (*yarnpb.Report, error) {
-	return now(ctx, v, func(s *state) (*yarnpb.Report, error) { return s.kill(r.Application, r.Reason) })
+	return now(ctx, v, func(s *state) (*yarnpb.Report, error) {
+		if r.Failed {
+			return s.giveUp(r.Application, r.Reason)
+		}
+		return s.kill(r.Application, r.Reason)
+	})
+}
+
+func (v *service) Restart(ctx context.Context, after *yarnpb.AttemptID) (*yarnpb.Done, error) {
+	return now(ctx, v, func(s *state) (*yarnpb.Done, error) { return &yarnpb.Done{}, s.restart(after) })
 }
 
 func (v *service) ListNodes(ctx context.Context, _ *yarnpb.ListNodesRequest) (*yarnpb.ListNodesResponse, error) {
@@ -102,6 +112,11 @@ func (v *service) Register(ctx context.Context, r *yarnpb.RegisterRequest) (*yar
 }
 
 func (v *service) Allocate(ctx context.Context, r *yarnpb.AllocateRequest) (*yarnpb.AllocateResponse, error) {
+	defer func() {
+		if l := v.current.Load(); l != nil && errors.Is(ctx.Err(), context.Canceled) {
+			l.locked(func(s *state) { s.hungUp(r) })
+		}
+	}()
 	apply := func(s *state) error { return s.allocate(r) }
 	return poll(ctx, v, apply, func(s *state) (*yarnpb.AllocateResponse, <-chan struct{}, error) {
 		a, err := s.inSession(r)

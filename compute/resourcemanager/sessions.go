@@ -20,6 +20,8 @@ type session struct {
 	number  uint64
 	address string
 
+	latest *yarnpb.AllocateRequest
+
 	applied      uint64          // the sequence of the last changes
 	acknowledged uint64          // how many events precede those kept
 	events       []*yarnpb.Event // not yet acknowledged
@@ -61,7 +63,8 @@ func (s *state) register(r *yarnpb.RegisterRequest) error {
 		held[c.Id] = true
 	}
 	a.attempt.session = &session{number: r.Session, address: r.Address}
-	a.attempt.inherited, a.attempt.deadline = false, s.clock+s.policy.masterExpiry
+	a.attempt.inherited = false
+	s.heardFrom(a)
 	a.touch()
 	if !a.live() {
 		return nil
@@ -92,6 +95,21 @@ func (s *state) register(r *yarnpb.RegisterRequest) error {
 	return nil
 }
 
+func (s *state) heardFrom(a *application) {
+	if a.lastAttempt().Verdict == nil {
+		a.attempt.deadline = s.clock + s.policy.masterExpiry
+	}
+}
+
+// hungUp hears that a poll was cancelled. A master that lives follows that with
+// another call at once. No node reports the death of an unmanaged one, but its
+// machine closes its connection, so it need not be given the whole expiry.
+func (s *state) hungUp(r *yarnpb.AllocateRequest) {
+	if a, err := s.inSession(r); err == nil && a.attempt.master == nil && a.attempt.session.latest == r {
+		a.attempt.deadline = min(a.attempt.deadline, s.clock+exitGrace)
+	}
+}
+
 func (s *state) inSession(r *yarnpb.AllocateRequest) (*application, error) {
 	a, err := s.current(r.Attempt)
 	if err == nil && (a.attempt.session == nil || a.attempt.session.number != r.Session) {
@@ -105,8 +123,9 @@ func (s *state) allocate(r *yarnpb.AllocateRequest) error {
 	if err != nil {
 		return err
 	}
-	a.attempt.deadline = s.clock + s.policy.masterExpiry
+	s.heardFrom(a)
 	e := a.attempt.session
+	e.latest = r
 	for ; e.acknowledged < r.Received && len(e.events) > 0; e.acknowledged++ {
 		// Only now may the node forget an exit, which would not survive a failover here.
 		if c := a.containers[e.events[0].GetExit().GetContainer()]; c != nil {
@@ -114,7 +133,7 @@ func (s *state) allocate(r *yarnpb.AllocateRequest) error {
 		}
 		e.events = e.events[1:]
 	}
-	if r.Changes.GetSequence() <= e.applied || !a.live() {
+	if r.Changes.GetSequence() <= e.applied || !a.live() || a.lastAttempt().Verdict != nil {
 		return nil
 	}
 	if size := len(r.Changes.Progress.GetDetail()) + len(r.Changes.Progress.GetMessage()); size > yarnpb.MaxResultBytes+yarnpb.MaxDiagnosticsBytes {

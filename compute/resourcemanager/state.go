@@ -99,7 +99,7 @@ func (s *state) advance(elapsed time.Duration) {
 	}
 	var silent []*application
 	for _, a := range s.applications {
-		if a.live() && a.attempt != nil && !a.record.Submission.Plain && s.clock > a.attempt.deadline {
+		if a.mustBeHeard() && s.clock > a.attempt.deadline {
 			silent = append(silent, a)
 		}
 	}
@@ -118,7 +118,7 @@ func (s *state) schedule() {
 		for _, grant := range grants {
 			a := s.applications[grant.Application]
 			if grant.Master {
-				s.beginAttempt(a, s.grant(a, grant, int32(len(a.record.Attempts)+1)))
+				s.beginAttempt(a, s.grant(a, grant, a.lastAttempt().GetNumber()+1))
 				continue
 			}
 			c := s.grant(a, grant, a.attempt.number)

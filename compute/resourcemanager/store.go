@@ -11,7 +11,10 @@ import (
 )
 
 const (
-	storeVersion      = 1
+	// Format 2 added unmanaged and supervised applications. All else is still
+	// written in format 1, which earlier releases read.
+	firstVersion, storeVersion = 1, 2
+
 	termKey           = "yarn/term"
 	applicationPrefix = "yarn/applications/"
 
@@ -56,11 +59,14 @@ func decodeApplication(key string, value []byte) (*yarnpb.StoredApplication, err
 	if err := decode(key, value, record); err != nil {
 		return nil, err
 	}
-	id := record.Submission.GetId()
+	id, unmanaged := record.Submission.GetId(), record.Submission.GetUnmanaged()
 	whole := yarnpb.CheckApplicationID(id) == nil
 	for _, attempt := range record.Attempts {
 		c := attempt.Container
-		whole = whole && c.Check() == nil && c.Application == id && c.Node.GetId() != ""
+		whole = whole && (unmanaged && c == nil || !unmanaged && c.Check() == nil && c.Application == id && c.Node.GetId() != "")
+	}
+	if unmanaged {
+		whole = whole && len(record.Attempts) == 1 && (record.State.Ended() || record.Attempts[0].Exit == nil)
 	}
 	if !whole {
 		return nil, fmt.Errorf("etcd key %s is damaged: delete it to drop that application", key)
@@ -87,7 +93,7 @@ func decode(key string, value []byte, record versioned) error {
 }
 
 func putTerm(clusterTimestamp int64) coord.Change {
-	value, err := proto.Marshal(&yarnpb.StoredTerm{Version: storeVersion, ClusterTimestamp: clusterTimestamp})
+	value, err := proto.Marshal(&yarnpb.StoredTerm{Version: firstVersion, ClusterTimestamp: clusterTimestamp})
 	if err != nil {
 		panic(err) // it holds only numbers
 	}

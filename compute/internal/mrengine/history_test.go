@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"tusker/compute/internal/stage"
+	"tusker/compute/internal/submission"
 	"tusker/compute/internal/textinput"
 	"tusker/compute/internal/yarnpb"
 )
@@ -51,7 +52,7 @@ func TestStoredHistoryGivesStoredResult(t *testing.T) {
 
 	_, newerHistory := decodeHistory([]byte(`{"Version":2}`), twoMaps())
 	_, newerResult := decodeResult([]byte(`{"Version":2}`))
-	t.Setenv(invocationVariable, `{"Version":2}`)
+	t.Setenv(submission.MapReduce.Variable, `{"Version":2}`)
 	_, newerInvocation := TakeInvocation()
 	for _, err := range []error{newerHistory, newerResult, newerInvocation} {
 		if err == nil || !strings.Contains(err.Error(), "format 2") {

@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
-	"strings"
 	"time"
 
 	"tusker/blockstore"
 	"tusker/compute/internal/commit"
+	"tusker/compute/internal/submission"
 	"tusker/compute/internal/textinput"
 	"tusker/compute/internal/yarnclient"
 	"tusker/compute/internal/yarnpb"
@@ -112,7 +111,7 @@ func (s *submitter) plan(ctx context.Context) (*plan, *yarnpb.Submission, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := checkPlatform(ctx, s.Cluster); err != nil {
+	if err := submission.CheckPlatform(ctx, s.Cluster); err != nil {
 		return nil, nil, err
 	}
 	nodes, err := s.yarn.Nodes(ctx)
@@ -133,19 +132,6 @@ func (s *submitter) plan(ctx context.Context) (*plan, *yarnpb.Submission, error)
 	}
 	application, err := s.describe(ctx, p, len(blocks))
 	return p, application, err
-}
-
-// checkPlatform refuses nodes that could not run this program.
-func checkPlatform(ctx context.Context, cluster *coord.Cluster) error {
-	nodes, err := cluster.Members(ctx, coord.NodeManager)
-	own := runtime.GOOS + "/" + runtime.GOARCH
-	for _, n := range nodes {
-		if system, architecture, known := strings.Cut(n.Platform, "/"); known && n.Platform != own && n.State == coord.Live {
-			return fmt.Errorf("this program is built for %s, but the node on %s runs %s; build it with `GOOS=%s GOARCH=%s CGO_ENABLED=0 go build`, and submit it from such a machine",
-				own, n.Host, n.Platform, system, architecture)
-		}
-	}
-	return err
 }
 
 func (s *submitter) describe(ctx context.Context, p *plan, blocks int) (*yarnpb.Submission, error) {

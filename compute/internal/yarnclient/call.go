@@ -40,6 +40,14 @@ const (
 	untilCancelled = 0
 )
 
+// Call is for idempotent calls to another master that answers as the
+// resourcemanager does. It waits out a failover.
+func Call[Request, Response any](
+	ctx context.Context, method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request,
+) (Response, error) {
+	return call(ctx, briefly, method, request)
+}
+
 // call repeats an idempotent call until it is answered or patience runs out.
 func call[Request, Response any](
 	ctx context.Context, patience time.Duration,

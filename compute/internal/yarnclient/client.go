@@ -63,9 +63,9 @@ func (c *Client) Report(ctx context.Context, application string) (*yarnpb.Report
 func (c *Client) Wait(ctx context.Context, application string, changed func(*yarnpb.Report)) (*yarnpb.Report, error) {
 	var known string
 	for {
-		report, err := call(ctx, patiently, c.rpc.GetReport, &yarnpb.GetReportRequest{Application: application, KnownRevision: known})
+		report, err := c.Next(ctx, application, known)
 		if err != nil {
-			return nil, explain(err)
+			return nil, err
 		}
 		if changed != nil && report.Revision != known {
 			changed(report)
@@ -75,6 +75,25 @@ func (c *Client) Wait(ctx context.Context, application string, changed func(*yar
 		}
 		known = report.Revision
 	}
+}
+
+// Next returns the application's report once its revision is not the known one,
+// or after a heartbeat.
+func (c *Client) Next(ctx context.Context, application, known string) (*yarnpb.Report, error) {
+	report, err := call(ctx, patiently, c.rpc.GetReport, &yarnpb.GetReportRequest{Application: application, KnownRevision: known})
+	return report, explain(err)
+}
+
+// Restart lets a supervised application go on after that attempt has failed.
+func (c *Client) Restart(ctx context.Context, application string, failed int32) error {
+	_, err := call(ctx, briefly, c.rpc.Restart, &yarnpb.AttemptID{Application: application, Number: failed})
+	return explain(err)
+}
+
+// GiveUp ends a supervised application as failed, unless it has ended already.
+func (c *Client) GiveUp(ctx context.Context, application, reason string) error {
+	_, err := call(ctx, briefly, c.rpc.Kill, &yarnpb.KillRequest{Application: application, Reason: yarnpb.Clip(reason, yarnpb.MaxDiagnosticsBytes), Failed: true})
+	return explain(err)
 }
 
 // Kill ends the application, unless it has ended already, and returns its last

@@ -113,6 +113,7 @@ func (m *Master) SetProgress(progress *yarnpb.Progress) {
 // Finish ends the application with a verdict, failure included: no further
 // attempt follows. The submitter sees it at once, the other containers are
 // stopped, and the master has a few seconds left to exit, so clean up first.
+// For a supervised application it ends only the attempt; see yarnpb.Submission.
 func (m *Master) Finish(ctx context.Context, outcome *yarnpb.Outcome) error {
 	outcome.Diagnostics = yarnpb.Clip(outcome.Diagnostics, yarnpb.MaxDiagnosticsBytes)
 	_, err := call(ctx, untilCancelled, m.rpc.Finish, &yarnpb.FinishRequest{Attempt: m.attempt, Outcome: outcome})

@@ -86,6 +86,12 @@ func (s *Submission) Check() error {
 			return err
 		}
 	}
+	if s.Plain && s.Supervised || s.Unmanaged && (s.Plain || s.Supervised || s.MasterSize != nil) {
+		return errors.New("a master is at most one of plain, supervised and unmanaged, and an unmanaged one has no size")
+	}
+	if s.Unmanaged {
+		return nil
+	}
 	if err := s.MasterSize.Check(); err != nil {
 		return err
 	}

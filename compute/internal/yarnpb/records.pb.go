@@ -644,7 +644,14 @@ type Submission struct {
 	Plain bool `protobuf:"varint,11,opt,name=plain,proto3" json:"plain,omitempty"`
 	// A folder of the file system that the master removes before its verdict. If
 	// none is given, the resourcemanager removes it, with the user's rights.
-	Scratch       string `protobuf:"bytes,12,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	Scratch string `protobuf:"bytes,12,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	// The master runs outside the cluster, as the only attempt, which begins at
+	// submission and has no container. Its launch lists only the files to keep.
+	Unmanaged bool `protobuf:"varint,13,opt,name=unmanaged,proto3" json:"unmanaged,omitempty"`
+	// Somebody else decides what follows a failed attempt, with Restart or Kill;
+	// max_attempts does not apply. An attempt lasts until its master exits, and
+	// succeeds if the status is zero and no verdict of failure came before.
+	Supervised    bool `protobuf:"varint,14,opt,name=supervised,proto3" json:"supervised,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -761,6 +768,20 @@ func (x *Submission) GetScratch() string {
 		return x.Scratch
 	}
 	return ""
+}
+
+func (x *Submission) GetUnmanaged() bool {
+	if x != nil {
+		return x.Unmanaged
+	}
+	return false
+}
+
+func (x *Submission) GetSupervised() bool {
+	if x != nil {
+		return x.Supervised
+	}
+	return false
 }
 
 // Outcome is how an application ended.
@@ -894,13 +915,20 @@ func (x *Progress) GetDetail() []byte {
 type Attempt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From 1.
-	Number        int32      `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Number int32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// Absent if the application is unmanaged.
 	Container     *Container `protobuf:"bytes,2,opt,name=container,proto3" json:"container,omitempty"`
 	StartedUnixMs int64      `protobuf:"varint,3,opt,name=started_unix_ms,json=startedUnixMs,proto3" json:"started_unix_ms,omitempty"`
 	// Set once the attempt has ended without a verdict.
 	Exit *Exit `protobuf:"bytes,4,opt,name=exit,proto3" json:"exit,omitempty"`
 	// Whether that end counts towards the limit on attempts.
-	Charged       bool `protobuf:"varint,5,opt,name=charged,proto3" json:"charged,omitempty"`
+	Charged bool `protobuf:"varint,5,opt,name=charged,proto3" json:"charged,omitempty"`
+	// Set with exit.
+	EndedUnixMs int64 `protobuf:"varint,6,opt,name=ended_unix_ms,json=endedUnixMs,proto3" json:"ended_unix_ms,omitempty"`
+	// What a supervised master said before it exited.
+	Verdict *Outcome `protobuf:"bytes,7,opt,name=verdict,proto3" json:"verdict,omitempty"`
+	// The supervisor has asked for the next attempt.
+	Restart       bool `protobuf:"varint,8,opt,name=restart,proto3" json:"restart,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -970,6 +998,27 @@ func (x *Attempt) GetCharged() bool {
 	return false
 }
 
+func (x *Attempt) GetEndedUnixMs() int64 {
+	if x != nil {
+		return x.EndedUnixMs
+	}
+	return 0
+}
+
+func (x *Attempt) GetVerdict() *Outcome {
+	if x != nil {
+		return x.Verdict
+	}
+	return nil
+}
+
+func (x *Attempt) GetRestart() bool {
+	if x != nil {
+		return x.Restart
+	}
+	return false
+}
+
 // Report is an application's state.
 type Report struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -986,8 +1035,9 @@ type Report struct {
 	// Why the master, or a master that holds no container, has to wait.
 	Waiting string `protobuf:"bytes,10,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	// Where the current master said that it can be reached.
-	MasterAddress string     `protobuf:"bytes,11,opt,name=master_address,json=masterAddress,proto3" json:"master_address,omitempty"`
-	Attempts      []*Attempt `protobuf:"bytes,12,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	MasterAddress string `protobuf:"bytes,11,opt,name=master_address,json=masterAddress,proto3" json:"master_address,omitempty"`
+	// Of a supervised application, only the latest.
+	Attempts []*Attempt `protobuf:"bytes,12,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// The containers held now, the master's included.
 	Containers      []*Container `protobuf:"bytes,13,rep,name=containers,proto3" json:"containers,omitempty"`
 	SubmittedUnixMs int64        `protobuf:"varint,14,opt,name=submitted_unix_ms,json=submittedUnixMs,proto3" json:"submitted_unix_ms,omitempty"`
@@ -1332,7 +1382,7 @@ const file_compute_internal_yarnpb_records_proto_rawDesc = "" +
 	"\x04Exit\x12\x1c\n" +
 	"\tcontainer\x18\x01 \x01(\tR\tcontainer\x12\x12\n" +
 	"\x04code\x18\x02 \x01(\x05R\x04code\x12 \n" +
-	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\"\xf0\x02\n" +
+	"\vdiagnostics\x18\x03 \x01(\tR\vdiagnostics\"\xae\x03\n" +
 	"\n" +
 	"Submission\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -1348,7 +1398,11 @@ const file_compute_internal_yarnpb_records_proto_rawDesc = "" +
 	"\fmax_attempts\x18\n" +
 	" \x01(\x05R\vmaxAttempts\x12\x14\n" +
 	"\x05plain\x18\v \x01(\bR\x05plain\x12\x18\n" +
-	"\ascratch\x18\f \x01(\tR\ascratch\"u\n" +
+	"\ascratch\x18\f \x01(\tR\ascratch\x12\x1c\n" +
+	"\tunmanaged\x18\r \x01(\bR\tunmanaged\x12\x1e\n" +
+	"\n" +
+	"supervised\x18\x0e \x01(\bR\n" +
+	"supervised\"u\n" +
 	"\aOutcome\x120\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x18.tusker.yarn.FinalStatusR\x06status\x12 \n" +
 	"\vdiagnostics\x18\x02 \x01(\tR\vdiagnostics\x12\x16\n" +
@@ -1356,13 +1410,16 @@ const file_compute_internal_yarnpb_records_proto_rawDesc = "" +
 	"\bProgress\x12\x1a\n" +
 	"\bfraction\x18\x01 \x01(\x02R\bfraction\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\fR\x06detail\"\xc0\x01\n" +
+	"\x06detail\x18\x03 \x01(\fR\x06detail\"\xae\x02\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x05R\x06number\x124\n" +
 	"\tcontainer\x18\x02 \x01(\v2\x16.tusker.yarn.ContainerR\tcontainer\x12&\n" +
 	"\x0fstarted_unix_ms\x18\x03 \x01(\x03R\rstartedUnixMs\x12%\n" +
 	"\x04exit\x18\x04 \x01(\v2\x11.tusker.yarn.ExitR\x04exit\x12\x18\n" +
-	"\acharged\x18\x05 \x01(\bR\acharged\"\xa8\x04\n" +
+	"\acharged\x18\x05 \x01(\bR\acharged\x12\"\n" +
+	"\rended_unix_ms\x18\x06 \x01(\x03R\vendedUnixMs\x12.\n" +
+	"\averdict\x18\a \x01(\v2\x14.tusker.yarn.OutcomeR\averdict\x12\x18\n" +
+	"\arestart\x18\b \x01(\bR\arestart\"\xa8\x04\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1457,20 +1514,21 @@ var file_compute_internal_yarnpb_records_proto_depIdxs = []int32{
 	1,  // 10: tusker.yarn.Outcome.status:type_name -> tusker.yarn.FinalStatus
 	5,  // 11: tusker.yarn.Attempt.container:type_name -> tusker.yarn.Container
 	8,  // 12: tusker.yarn.Attempt.exit:type_name -> tusker.yarn.Exit
-	0,  // 13: tusker.yarn.Report.state:type_name -> tusker.yarn.State
-	10, // 14: tusker.yarn.Report.outcome:type_name -> tusker.yarn.Outcome
-	11, // 15: tusker.yarn.Report.progress:type_name -> tusker.yarn.Progress
-	12, // 16: tusker.yarn.Report.attempts:type_name -> tusker.yarn.Attempt
-	5,  // 17: tusker.yarn.Report.containers:type_name -> tusker.yarn.Container
-	9,  // 18: tusker.yarn.StoredApplication.submission:type_name -> tusker.yarn.Submission
-	12, // 19: tusker.yarn.StoredApplication.attempts:type_name -> tusker.yarn.Attempt
-	0,  // 20: tusker.yarn.StoredApplication.state:type_name -> tusker.yarn.State
-	10, // 21: tusker.yarn.StoredApplication.outcome:type_name -> tusker.yarn.Outcome
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	10, // 13: tusker.yarn.Attempt.verdict:type_name -> tusker.yarn.Outcome
+	0,  // 14: tusker.yarn.Report.state:type_name -> tusker.yarn.State
+	10, // 15: tusker.yarn.Report.outcome:type_name -> tusker.yarn.Outcome
+	11, // 16: tusker.yarn.Report.progress:type_name -> tusker.yarn.Progress
+	12, // 17: tusker.yarn.Report.attempts:type_name -> tusker.yarn.Attempt
+	5,  // 18: tusker.yarn.Report.containers:type_name -> tusker.yarn.Container
+	9,  // 19: tusker.yarn.StoredApplication.submission:type_name -> tusker.yarn.Submission
+	12, // 20: tusker.yarn.StoredApplication.attempts:type_name -> tusker.yarn.Attempt
+	0,  // 21: tusker.yarn.StoredApplication.state:type_name -> tusker.yarn.State
+	10, // 22: tusker.yarn.StoredApplication.outcome:type_name -> tusker.yarn.Outcome
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_compute_internal_yarnpb_records_proto_init() }

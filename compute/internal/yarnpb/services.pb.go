@@ -272,9 +272,11 @@ func (x *ListApplicationsResponse) GetReports() []*Report {
 }
 
 type KillRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Application   string                 `protobuf:"bytes,1,opt,name=application,proto3" json:"application,omitempty"`
-	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Application string                 `protobuf:"bytes,1,opt,name=application,proto3" json:"application,omitempty"`
+	Reason      string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The application ends as FAILED, not KILLED: its supervisor has given up.
+	Failed        bool `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +323,13 @@ func (x *KillRequest) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *KillRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 type ListNodesRequest struct {
@@ -1715,10 +1724,11 @@ const file_compute_internal_yarnpb_services_proto_rawDesc = "" +
 	"\x0eknown_revision\x18\x02 \x01(\tR\rknownRevision\"\x19\n" +
 	"\x17ListApplicationsRequest\"I\n" +
 	"\x18ListApplicationsResponse\x12-\n" +
-	"\areports\x18\x01 \x03(\v2\x13.tusker.yarn.ReportR\areports\"G\n" +
+	"\areports\x18\x01 \x03(\v2\x13.tusker.yarn.ReportR\areports\"_\n" +
 	"\vKillRequest\x12 \n" +
 	"\vapplication\x18\x01 \x01(\tR\vapplication\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x12\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\"\x12\n" +
 	"\x10ListNodesRequest\"B\n" +
 	"\x11ListNodesResponse\x12-\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x17.tusker.yarn.NodeStatusR\x05nodes\"E\n" +
@@ -1815,13 +1825,14 @@ const file_compute_internal_yarnpb_services_proto_rawDesc = "" +
 	"\tcontainer\x18\x01 \x01(\v2\x16.tusker.yarn.ContainerR\tcontainer\x12+\n" +
 	"\x06launch\x18\x02 \x01(\v2\x13.tusker.yarn.LaunchR\x06launch\"+\n" +
 	"\vStopRequest\x12\x1c\n" +
-	"\tcontainer\x18\x01 \x01(\tR\tcontainer2\xc4\x03\n" +
+	"\tcontainer\x18\x01 \x01(\tR\tcontainer2\xfa\x03\n" +
 	"\fApplications\x12Y\n" +
 	"\x0eNewApplication\x12\".tusker.yarn.NewApplicationRequest\x1a#.tusker.yarn.NewApplicationResponse\x124\n" +
 	"\x06Submit\x12\x17.tusker.yarn.Submission\x1a\x11.tusker.yarn.Done\x12?\n" +
 	"\tGetReport\x12\x1d.tusker.yarn.GetReportRequest\x1a\x13.tusker.yarn.Report\x12_\n" +
 	"\x10ListApplications\x12$.tusker.yarn.ListApplicationsRequest\x1a%.tusker.yarn.ListApplicationsResponse\x125\n" +
-	"\x04Kill\x12\x18.tusker.yarn.KillRequest\x1a\x13.tusker.yarn.Report\x12J\n" +
+	"\x04Kill\x12\x18.tusker.yarn.KillRequest\x1a\x13.tusker.yarn.Report\x124\n" +
+	"\aRestart\x12\x16.tusker.yarn.AttemptID\x1a\x11.tusker.yarn.Done\x12J\n" +
 	"\tListNodes\x12\x1d.tusker.yarn.ListNodesRequest\x1a\x1e.tusker.yarn.ListNodesResponse2\xd4\x01\n" +
 	"\aMasters\x12G\n" +
 	"\bRegister\x12\x1c.tusker.yarn.RegisterRequest\x1a\x1d.tusker.yarn.RegisterResponse\x12G\n" +
@@ -1923,31 +1934,33 @@ var file_compute_internal_yarnpb_services_proto_depIdxs = []int32{
 	3,  // 28: tusker.yarn.Applications.GetReport:input_type -> tusker.yarn.GetReportRequest
 	4,  // 29: tusker.yarn.Applications.ListApplications:input_type -> tusker.yarn.ListApplicationsRequest
 	6,  // 30: tusker.yarn.Applications.Kill:input_type -> tusker.yarn.KillRequest
-	7,  // 31: tusker.yarn.Applications.ListNodes:input_type -> tusker.yarn.ListNodesRequest
-	10, // 32: tusker.yarn.Masters.Register:input_type -> tusker.yarn.RegisterRequest
-	14, // 33: tusker.yarn.Masters.Allocate:input_type -> tusker.yarn.AllocateRequest
-	19, // 34: tusker.yarn.Masters.Finish:input_type -> tusker.yarn.FinishRequest
-	20, // 35: tusker.yarn.Tracker.Heartbeat:input_type -> tusker.yarn.NodeReport
-	27, // 36: tusker.yarn.Containers.Start:input_type -> tusker.yarn.StartRequest
-	28, // 37: tusker.yarn.Containers.Stop:input_type -> tusker.yarn.StopRequest
-	23, // 38: tusker.yarn.Logs.ListLogs:input_type -> tusker.yarn.ListLogsRequest
-	25, // 39: tusker.yarn.Logs.ReadLog:input_type -> tusker.yarn.ReadLogRequest
-	2,  // 40: tusker.yarn.Applications.NewApplication:output_type -> tusker.yarn.NewApplicationResponse
-	0,  // 41: tusker.yarn.Applications.Submit:output_type -> tusker.yarn.Done
-	29, // 42: tusker.yarn.Applications.GetReport:output_type -> tusker.yarn.Report
-	5,  // 43: tusker.yarn.Applications.ListApplications:output_type -> tusker.yarn.ListApplicationsResponse
-	29, // 44: tusker.yarn.Applications.Kill:output_type -> tusker.yarn.Report
-	8,  // 45: tusker.yarn.Applications.ListNodes:output_type -> tusker.yarn.ListNodesResponse
-	11, // 46: tusker.yarn.Masters.Register:output_type -> tusker.yarn.RegisterResponse
-	15, // 47: tusker.yarn.Masters.Allocate:output_type -> tusker.yarn.AllocateResponse
-	0,  // 48: tusker.yarn.Masters.Finish:output_type -> tusker.yarn.Done
-	22, // 49: tusker.yarn.Tracker.Heartbeat:output_type -> tusker.yarn.Orders
-	0,  // 50: tusker.yarn.Containers.Start:output_type -> tusker.yarn.Done
-	0,  // 51: tusker.yarn.Containers.Stop:output_type -> tusker.yarn.Done
-	24, // 52: tusker.yarn.Logs.ListLogs:output_type -> tusker.yarn.ListLogsResponse
-	26, // 53: tusker.yarn.Logs.ReadLog:output_type -> tusker.yarn.LogChunk
-	40, // [40:54] is the sub-list for method output_type
-	26, // [26:40] is the sub-list for method input_type
+	9,  // 31: tusker.yarn.Applications.Restart:input_type -> tusker.yarn.AttemptID
+	7,  // 32: tusker.yarn.Applications.ListNodes:input_type -> tusker.yarn.ListNodesRequest
+	10, // 33: tusker.yarn.Masters.Register:input_type -> tusker.yarn.RegisterRequest
+	14, // 34: tusker.yarn.Masters.Allocate:input_type -> tusker.yarn.AllocateRequest
+	19, // 35: tusker.yarn.Masters.Finish:input_type -> tusker.yarn.FinishRequest
+	20, // 36: tusker.yarn.Tracker.Heartbeat:input_type -> tusker.yarn.NodeReport
+	27, // 37: tusker.yarn.Containers.Start:input_type -> tusker.yarn.StartRequest
+	28, // 38: tusker.yarn.Containers.Stop:input_type -> tusker.yarn.StopRequest
+	23, // 39: tusker.yarn.Logs.ListLogs:input_type -> tusker.yarn.ListLogsRequest
+	25, // 40: tusker.yarn.Logs.ReadLog:input_type -> tusker.yarn.ReadLogRequest
+	2,  // 41: tusker.yarn.Applications.NewApplication:output_type -> tusker.yarn.NewApplicationResponse
+	0,  // 42: tusker.yarn.Applications.Submit:output_type -> tusker.yarn.Done
+	29, // 43: tusker.yarn.Applications.GetReport:output_type -> tusker.yarn.Report
+	5,  // 44: tusker.yarn.Applications.ListApplications:output_type -> tusker.yarn.ListApplicationsResponse
+	29, // 45: tusker.yarn.Applications.Kill:output_type -> tusker.yarn.Report
+	0,  // 46: tusker.yarn.Applications.Restart:output_type -> tusker.yarn.Done
+	8,  // 47: tusker.yarn.Applications.ListNodes:output_type -> tusker.yarn.ListNodesResponse
+	11, // 48: tusker.yarn.Masters.Register:output_type -> tusker.yarn.RegisterResponse
+	15, // 49: tusker.yarn.Masters.Allocate:output_type -> tusker.yarn.AllocateResponse
+	0,  // 50: tusker.yarn.Masters.Finish:output_type -> tusker.yarn.Done
+	22, // 51: tusker.yarn.Tracker.Heartbeat:output_type -> tusker.yarn.Orders
+	0,  // 52: tusker.yarn.Containers.Start:output_type -> tusker.yarn.Done
+	0,  // 53: tusker.yarn.Containers.Stop:output_type -> tusker.yarn.Done
+	24, // 54: tusker.yarn.Logs.ListLogs:output_type -> tusker.yarn.ListLogsResponse
+	26, // 55: tusker.yarn.Logs.ReadLog:output_type -> tusker.yarn.LogChunk
+	41, // [41:56] is the sub-list for method output_type
+	26, // [26:41] is the sub-list for method input_type
 	26, // [26:26] is the sub-list for extension type_name
 	26, // [26:26] is the sub-list for extension extendee
 	0,  // [0:26] is the sub-list for field type_name

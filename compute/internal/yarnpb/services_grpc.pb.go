@@ -24,6 +24,7 @@ const (
 	Applications_GetReport_FullMethodName        = "/tusker.yarn.Applications/GetReport"
 	Applications_ListApplications_FullMethodName = "/tusker.yarn.Applications/ListApplications"
 	Applications_Kill_FullMethodName             = "/tusker.yarn.Applications/Kill"
+	Applications_Restart_FullMethodName          = "/tusker.yarn.Applications/Restart"
 	Applications_ListNodes_FullMethodName        = "/tusker.yarn.Applications/ListNodes"
 )
 
@@ -38,6 +39,9 @@ type ApplicationsClient interface {
 	GetReport(ctx context.Context, in *GetReportRequest, opts ...grpc.CallOption) (*Report, error)
 	ListApplications(ctx context.Context, in *ListApplicationsRequest, opts ...grpc.CallOption) (*ListApplicationsResponse, error)
 	Kill(ctx context.Context, in *KillRequest, opts ...grpc.CallOption) (*Report, error)
+	// Restart asks for the attempt after this one of a supervised application. It
+	// changes nothing unless this one is the latest and has failed.
+	Restart(ctx context.Context, in *AttemptID, opts ...grpc.CallOption) (*Done, error)
 	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error)
 }
 
@@ -99,6 +103,16 @@ func (c *applicationsClient) Kill(ctx context.Context, in *KillRequest, opts ...
 	return out, nil
 }
 
+func (c *applicationsClient) Restart(ctx context.Context, in *AttemptID, opts ...grpc.CallOption) (*Done, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Done)
+	err := c.cc.Invoke(ctx, Applications_Restart_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *applicationsClient) ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*ListNodesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListNodesResponse)
@@ -120,6 +134,9 @@ type ApplicationsServer interface {
 	GetReport(context.Context, *GetReportRequest) (*Report, error)
 	ListApplications(context.Context, *ListApplicationsRequest) (*ListApplicationsResponse, error)
 	Kill(context.Context, *KillRequest) (*Report, error)
+	// Restart asks for the attempt after this one of a supervised application. It
+	// changes nothing unless this one is the latest and has failed.
+	Restart(context.Context, *AttemptID) (*Done, error)
 	ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error)
 	mustEmbedUnimplementedApplicationsServer()
 }
@@ -145,6 +162,9 @@ func (UnimplementedApplicationsServer) ListApplications(context.Context, *ListAp
 }
 func (UnimplementedApplicationsServer) Kill(context.Context, *KillRequest) (*Report, error) {
 	return nil, status.Error(codes.Unimplemented, "method Kill not implemented")
+}
+func (UnimplementedApplicationsServer) Restart(context.Context, *AttemptID) (*Done, error) {
+	return nil, status.Error(codes.Unimplemented, "method Restart not implemented")
 }
 func (UnimplementedApplicationsServer) ListNodes(context.Context, *ListNodesRequest) (*ListNodesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
@@ -260,6 +280,24 @@ func _Applications_Kill_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Applications_Restart_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AttemptID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ApplicationsServer).Restart(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Applications_Restart_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ApplicationsServer).Restart(ctx, req.(*AttemptID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Applications_ListNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListNodesRequest)
 	if err := dec(in); err != nil {
@@ -304,6 +342,10 @@ var Applications_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Kill",
 			Handler:    _Applications_Kill_Handler,
+		},
+		{
+			MethodName: "Restart",
+			Handler:    _Applications_Restart_Handler,
 		},
 		{
 			MethodName: "ListNodes",

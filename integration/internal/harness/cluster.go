@@ -26,7 +26,7 @@ const loopback = "127.0.0.1"
 
 // The roles of a master process and of a node process, unless Options says otherwise.
 var (
-	masterRoles = []coord.Role{coord.NameNode, coord.ResourceManager}
+	masterRoles = []coord.Role{coord.NameNode, coord.ResourceManager, coord.SparkMaster}
 	nodeRoles   = []coord.Role{coord.DataNode, coord.NodeManager}
 )
 
@@ -34,7 +34,7 @@ var (
 type Options struct {
 	Etcds, Masters, Racks int // 0 means 1
 	Nodes                 int
-	// StorageOnly leaves out the resourcemanager and the nodemanagers.
+	// StorageOnly leaves out the resourcemanager, the spark-master and the nodemanagers.
 	StorageOnly bool
 	// Settings go to every daemon with -D, and to the client that FS returns.
 	Settings map[string]string

@@ -66,6 +66,9 @@ func printStatus(w io.Writer, a apps.Application) error {
 }
 
 func describe(c apps.Container) string {
+	if c.ID == "" {
+		return "outside the cluster"
+	}
 	return fmt.Sprintf("%s on node %s (%d MiB, %d vcores)", c.ID, c.Node, c.MemoryMiB, c.Vcores)
 }
 

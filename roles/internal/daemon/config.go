@@ -15,6 +15,7 @@ import (
 	"tusker/roles/internal/nodemanager"
 	"tusker/roles/internal/resourcemanager"
 	"tusker/roles/internal/role"
+	"tusker/roles/internal/sparkmaster"
 )
 
 // Defaults of a Config.
@@ -32,6 +33,7 @@ const (
 var known = []role.Role{
 	namenode.Role,
 	resourcemanager.Role,
+	sparkmaster.Role,
 	datanode.Role,
 	nodemanager.Role,
 }

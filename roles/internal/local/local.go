@@ -25,7 +25,7 @@ import (
 const readyTimeout = 10 * time.Minute
 
 var (
-	masterRoles = []coord.Role{coord.NameNode, coord.ResourceManager}
+	masterRoles = []coord.Role{coord.NameNode, coord.ResourceManager, coord.SparkMaster}
 	nodeRoles   = []coord.Role{coord.DataNode, coord.NodeManager}
 )
 
