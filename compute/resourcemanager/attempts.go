@@ -60,7 +60,7 @@ func (s *state) beginAttempt(a *application, master *container) {
 // inheritAttempt takes over an earlier term's attempt. If its master was never
 // seen, the order to start it may have been lost and is simply given again.
 func (s *state) inheritAttempt(a *application, record *yarnpb.Attempt) {
-	a.attempt = &attempt{number: record.Number, deadline: s.clock + s.policy.masterExpiry, inherited: true}
+	a.attempt = &attempt{number: record.Number, deadline: s.clock + s.policy.masterExpiry, inherited: record.Verdict == nil}
 	if record.Container != nil {
 		a.attempt.master = s.adopt(record.Container)
 		a.attempt.master.seen = a.record.State == yarnpb.State_STATE_RUNNING
@@ -95,8 +95,12 @@ func (a *application) mustBeHeard() bool {
 	if !a.live() || a.attempt == nil || a.record.Submission.Plain {
 		return false
 	}
-	verdict := a.lastAttempt().Verdict
-	return verdict == nil || failed(verdict)
+	if verdict := a.lastAttempt().Verdict; verdict != nil {
+		return failed(verdict)
+	}
+	// A supervised master is a user's program, which may do anything before it registers.
+	preparing := a.record.Submission.Supervised && a.attempt.master.seen && a.attempt.session == nil && !a.attempt.inherited
+	return !preparing
 }
 
 func (s *state) expireMaster(a *application) {

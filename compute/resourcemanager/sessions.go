@@ -20,7 +20,7 @@ type session struct {
 	number  uint64
 	address string
 
-	latest *yarnpb.AllocateRequest
+	latest *yarnpb.AllocateRequest // see hungUp
 
 	applied      uint64          // the sequence of the last changes
 	acknowledged uint64          // how many events precede those kept
@@ -66,7 +66,7 @@ func (s *state) register(r *yarnpb.RegisterRequest) error {
 	a.attempt.inherited = false
 	s.heardFrom(a)
 	a.touch()
-	if !a.live() {
+	if !a.wantsTasks() {
 		return nil
 	}
 	s.markRunning(a)
@@ -133,7 +133,7 @@ func (s *state) allocate(r *yarnpb.AllocateRequest) error {
 		}
 		e.events = e.events[1:]
 	}
-	if r.Changes.GetSequence() <= e.applied || !a.live() || a.lastAttempt().Verdict != nil {
+	if r.Changes.GetSequence() <= e.applied || !a.wantsTasks() {
 		return nil
 	}
 	if size := len(r.Changes.Progress.GetDetail()) + len(r.Changes.Progress.GetMessage()); size > yarnpb.MaxResultBytes+yarnpb.MaxDiagnosticsBytes {

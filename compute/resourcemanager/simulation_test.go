@@ -108,7 +108,14 @@ func TestAllSidesAgreeAfterAnyFaults(t *testing.T) {
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
-			"submit":      func(*rapid.T) { w.submitJob(); calm(1) },
+			"submit":    func(*rapid.T) { w.submitJob(); calm(1) },
+			"supervise": func(*rapid.T) { w.submitSupervised(); calm(1) },
+			"restart": func(*rapid.T) {
+				for _, a := range inKeyOrder(w.applications) {
+					w.must(w.restart(attemptID(a.id(), a.lastAttempt().GetNumber())))
+				}
+				w.commit()
+			},
 			"heartbeat":   func(t *rapid.T) { w.beat(node.Draw(t, "node")) },
 			"lose orders": func(t *rapid.T) { w.ordersFor(node.Draw(t, "node")) },
 			"wipe a node": func(t *rapid.T) { w.wipe(node.Draw(t, "node")) },
@@ -141,6 +148,11 @@ func TestAllSidesAgreeAfterAnyFaults(t *testing.T) {
 		var held, got []string
 		for _, m := range masters() {
 			held = append(slices.AppendSeq(held, maps.Keys(m.held)), m.container.Id)
+		}
+		for _, a := range w.applications {
+			if a.live() && a.lastAttempt().GetVerdict() != nil {
+				held = append(held, a.attempt.master.Id) // A supervised master may run on, but alone.
+			}
 		}
 		for _, c := range running() {
 			got = append(got, c.Id)

@@ -19,7 +19,7 @@ func (w *world) wantHistory(id, want string) {
 	report := w.reportOf(id)
 	got := strings.TrimPrefix(report.State.String(), "STATE_")
 	for _, a := range report.Attempts {
-		got += " " + a.Container.Node.Id
+		got += " " + a.Container.GetNode().GetId()
 		if a.Exit != nil {
 			got += fmt.Sprint(":", a.Exit.Code)
 		}

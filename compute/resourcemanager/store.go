@@ -66,7 +66,7 @@ func decodeApplication(key string, value []byte) (*yarnpb.StoredApplication, err
 		whole = whole && (unmanaged && c == nil || !unmanaged && c.Check() == nil && c.Application == id && c.Node.GetId() != "")
 	}
 	if unmanaged {
-		whole = whole && len(record.Attempts) == 1 && (record.State.Ended() || record.Attempts[0].Exit == nil)
+		whole = whole && !record.Submission.Supervised && len(record.Attempts) == 1 && (record.State.Ended() || record.Attempts[0].Exit == nil)
 	}
 	if !whole {
 		return nil, fmt.Errorf("etcd key %s is damaged: delete it to drop that application", key)

@@ -32,6 +32,28 @@ func TestVersion1IsRead(t *testing.T) {
 	w.wantHistory(id, "RUNNING a:1! b")
 }
 
+func TestVersion2IsRead(t *testing.T) {
+	for name, want := range map[string]string{"unmanaged-v2.pb": "RUNNING ", "supervised-v2.pb": "ACCEPTED a:1!"} {
+		w := newWorld(t, "a")
+		record, err := decodeApplication("key", readTestdata(t, name))
+		w.must(err)
+		w.etcd[record.Submission.Id] = record
+		w.failOver()
+		w.beat("a")
+		w.wantHistory(record.Submission.Id, want)
+	}
+}
+
+// Releases that read only format 1 must refuse the kinds of application that they would run wrongly.
+func TestOnlyNewKindsOfApplicationNeedVersion2(t *testing.T) {
+	w := newWorld(t, "a")
+	for id, want := range map[string]uint32{w.submitJob(): 1, w.submitUnmanaged(): 2, w.submitSupervised(): 2} {
+		if got := w.etcd[id].Version; got != want {
+			t.Errorf("%v has format %d, want %d", w.etcd[id].Submission, got, want)
+		}
+	}
+}
+
 func TestNewerOrDamagedValuesAreRefused(t *testing.T) {
 	newer, err := proto.Marshal(&yarnpb.StoredApplication{Version: storeVersion + 1})
 	if err != nil {
@@ -47,6 +69,8 @@ func TestNewerOrDamagedValuesAreRefused(t *testing.T) {
 // FuzzStoredApplication checks that whatever is accepted from etcd can be served.
 func FuzzStoredApplication(f *testing.F) {
 	f.Add(readTestdata(f, "application-v1.pb"))
+	f.Add(readTestdata(f, "unmanaged-v2.pb"))
+	f.Add(readTestdata(f, "supervised-v2.pb"))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		record, err := decodeApplication("key", value)
 		if err != nil {

@@ -17,6 +17,9 @@ func (a *application) awaitsSupervisor() bool {
 	return a.live() && a.record.Submission.Supervised && last.GetExit() != nil && !last.Restart
 }
 
+// wantsTasks reports whether the current attempt has yet to give a verdict.
+func (a *application) wantsTasks() bool { return a.live() && a.lastAttempt().Verdict == nil }
+
 // noteVerdict stops a supervised attempt's tasks. After a success its master may
 // run on in silence; after a failure it has a moment to exit.
 func (s *state) noteVerdict(a *application, verdict *yarnpb.Outcome) {
@@ -25,7 +28,7 @@ func (s *state) noteVerdict(a *application, verdict *yarnpb.Outcome) {
 		return // a repeat
 	}
 	record.Verdict = &yarnpb.Outcome{Status: verdict.Status, Diagnostics: yarnpb.Clip(verdict.Diagnostics, maxExitBytes)}
-	a.attempt.deadline = s.clock + exitGrace
+	a.attempt.inherited, a.attempt.deadline = false, s.clock+exitGrace
 	s.save(a)
 	for _, c := range inKeyOrder(a.containers) {
 		if c != a.attempt.master {

@@ -5,7 +5,7 @@
 // Attempt N starts an executor, stages a folder, and writes "APPLICATION PID NODE"
 // to FOLDER/ready-N. It then obeys FOLDER/order-N, even if it has been fenced:
 // "publish" gets another executor and publishes /NAME, where NAME is the
-// folder's; "exit" does so without a verdict; anything else is its failure.
+// folder's; "exit" exits without a verdict; anything else is its failure.
 package main
 
 import (
