@@ -59,7 +59,7 @@ type Replayable interface {
 // Request asks for the next [Batch].
 type Request struct {
 	From        []byte // The To of an earlier batch, or nil at the very first start.
-	Limit       int64  // About how many records to plan at most. It is positive.
+	Limit       int64  // About how many records to plan at most; math.MaxInt64 leaves that to the source.
 	Parallelism int    // About how many parts are wanted. It is positive.
 }
 
