@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,8 +31,8 @@ type steeredApp struct {
 // startSteered returns once the first driver holds an executor.
 func startSteered(t *testing.T, c *harness.Cluster, flags ...string) steeredApp {
 	t.Helper()
-	dir, err := os.MkdirTemp(c.Dir, "steered-")
-	harness.Must(t, err)
+	dir := filepath.Join(c.Dir, "steered-"+rand.Text())
+	harness.Must(t, os.Mkdir(dir, 0o700))
 	args := append([]string{"spark", "submit", "-Dtusker.spark.supervise.backoff=1ms", "-Dspark.driver.memory=256m"}, flags...)
 	args = append(args, harness.Build(t, steeredProgram), dir, "-Dits=own")
 	a := steeredApp{yarnApp{t: t, c: c}, c.Background(nil, harness.Binary(t), args...), dir}
