@@ -8,10 +8,12 @@
 // kept. An empty slice or map decodes as nil, and a time keeps only its zone's
 // offset.
 //
-// The encoding never outlives a job, whose processes all run one binary.
+// Checkpoints store the encoding, so it must not change. It does not describe
+// itself: bytes suit any type with the same Shape.
 package codec
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"reflect"
@@ -20,6 +22,15 @@ import (
 
 // ErrMalformed is returned for bytes that no Encode produced.
 var ErrMalformed = errors.New("malformed encoded value")
+
+// Proxy makes a type travel as another. Its functions are given pointers.
+type Proxy struct {
+	Wire    reflect.Type
+	Out, In func(value, wire any)
+}
+
+// Proxies returns a type's Proxy or nil, or else refuses the type.
+type Proxies func(reflect.Type) (*Proxy, error)
 
 // Codec encodes one type. It examines the type once; only slices, maps and
 // pointers cost reflection or allocation after that. It is not safe for
@@ -34,9 +45,12 @@ type Codec[T any] struct {
 }
 
 // For returns T's codec, or says which part of T cannot be encoded.
-func For[T any]() (*Codec[T], error) {
+func For[T any]() (*Codec[T], error) { return With[T](nil) }
+
+// With is For with proxies for T or its parts.
+func With[T any](proxies Proxies) (*Codec[T], error) {
 	t := reflect.TypeFor[T]()
-	c, err := compile(t, nil)
+	c, err := scope{proxies: proxies}.compile(t)
 	if err != nil {
 		return nil, fmt.Errorf("type %v cannot be sent between tasks: %w", t, err)
 	}
@@ -49,6 +63,12 @@ func (c *Codec[T]) Delimit() { c.raw = false }
 
 // Flat reports whether T holds no pointers, strings included.
 func (c *Codec[T]) Flat() bool { return c.flat }
+
+// Shape spells out T's structure and the names of its fields.
+func (c *Codec[T]) Shape() string { return c.shape }
+
+// Allocated returns about how many bytes the last Decode took from the heap.
+func (c *Codec[T]) Allocated() int { return c.reader.allocated }
 
 // Encode returns bytes that are valid until the next call and must not be changed.
 func (c *Codec[T]) Encode(v T) []byte {
@@ -92,12 +112,14 @@ type coder struct {
 	encode func(dst []byte, p unsafe.Pointer) []byte
 	decode func(r *reader, p unsafe.Pointer)
 	flat   bool
+	shape  string
 }
 
 // reader yields zeros once it has failed.
 type reader struct {
-	rest   []byte
-	failed bool
+	rest      []byte
+	failed    bool
+	allocated int
 }
 
 func (r *reader) fail() { r.rest, r.failed = nil, true }
@@ -114,11 +136,17 @@ func (r *reader) byte() byte {
 
 // bigEndian shifts n bytes into v.
 func (r *reader) bigEndian(v uint64, n int) uint64 {
-	if n > 8 {
+	if n > 8 || n > len(r.rest) {
 		r.fail()
+		return 0
 	}
-	for range n {
-		v = v<<8 | uint64(r.byte())
+	b := r.rest[:n]
+	r.rest = r.rest[n:]
+	if cap(b) >= 8 {
+		return v<<(8*uint(n)) | binary.BigEndian.Uint64(b[:8])>>(64-8*uint(n))
+	}
+	for _, next := range b {
+		v = v<<8 | uint64(next)
 	}
 	return v
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 	"unsafe"
 )
@@ -16,56 +17,92 @@ const (
 	element = 1
 )
 
-// compile makes the coder of a type that lies within the enclosing ones.
-func compile(t reflect.Type, enclosing []reflect.Type) (coder, error) {
-	if slices.Contains(enclosing, t) {
+// scope is what a type lies within.
+type scope struct {
+	proxies   Proxies
+	enclosing []reflect.Type
+}
+
+func (s scope) compile(t reflect.Type) (coder, error) {
+	if slices.Contains(s.enclosing, t) {
 		return coder{}, fmt.Errorf("%v contains itself", t)
 	}
-	enclosing = append(enclosing, t)
+	s.enclosing = append(s.enclosing, t)
+	if s.proxies != nil {
+		if proxy, err := s.proxies(t); err != nil {
+			return coder{}, err
+		} else if proxy != nil {
+			return s.proxyCoder(t, proxy)
+		}
+	}
 	if c, ok := scalars[t.Kind()]; ok {
-		return c, nil
+		return c.shaped(t.Kind().String()), nil
 	}
 	switch kind := t.Kind(); {
 	case kind == reflect.String:
-		return stringCoder, nil
+		return stringCoder.shaped("string"), nil
 	case isBytes(t):
-		return bytesCoder, nil
+		return bytesCoder.shaped("[]byte"), nil
 	case t.ConvertibleTo(reflect.TypeFor[time.Time]()):
-		return timeCoder, nil
+		return timeCoder.shaped("time"), nil
 	case kind == reflect.Struct:
-		return structCoder(t, enclosing)
+		return s.structCoder(t)
 	case kind == reflect.Map:
-		return mapCoder(t, enclosing)
+		return s.mapCoder(t)
 	case kind != reflect.Array && kind != reflect.Slice && kind != reflect.Pointer:
 		return coder{}, fmt.Errorf("%v is of kind %v; use numbers, strings, times, and structs, arrays, slices, maps or pointers of those", t, kind)
 	}
-	elem, err := compile(t.Elem(), enclosing)
+	elem, err := s.compile(t.Elem())
 	switch t.Kind() {
 	case reflect.Array:
-		return arrayCoder(t, elem), err
+		return arrayCoder(t, elem).shaped(fmt.Sprint("[", t.Len(), "]", elem.shape)), err
 	case reflect.Slice:
-		return sliceCoder(t, elem), err
+		return sliceCoder(t, elem).shaped("[]" + elem.shape), err
 	}
-	return pointerCoder(t, elem), err
+	return pointerCoder(t, elem).shaped("*" + elem.shape), err
 }
 
-func structCoder(t reflect.Type, enclosing []reflect.Type) (coder, error) {
+func (c coder) shaped(shape string) coder {
+	c.shape = shape
+	return c
+}
+
+func (s scope) proxyCoder(t reflect.Type, proxy *Proxy) (coder, error) {
+	inner, err := s.compile(proxy.Wire)
+	wire := reflect.New(proxy.Wire)
+	return coder{
+		encode: func(dst []byte, p unsafe.Pointer) []byte {
+			proxy.Out(reflect.NewAt(t, p).Interface(), wire.Interface())
+			return inner.encode(dst, wire.UnsafePointer())
+		},
+		decode: func(r *reader, p unsafe.Pointer) {
+			if inner.decode(r, wire.UnsafePointer()); !r.failed {
+				proxy.In(reflect.NewAt(t, p).Interface(), wire.Interface())
+			}
+		},
+		shape: inner.shape,
+	}, err
+}
+
+func (s scope) structCoder(t reflect.Type) (coder, error) {
 	type field struct {
 		coder
 		offset uintptr
 	}
 	var fields []field
+	var shapes []string
 	flat := true
 	for f := range t.Fields() {
 		// Such a pointer may matter by its identity, as those in netip.Addr do.
 		if !f.IsExported() && f.Type.Kind() == reflect.Pointer {
 			return coder{}, fmt.Errorf("%v has the unexported pointer %s; convert it to plain data", t, f.Name)
 		}
-		c, err := compile(f.Type, enclosing)
+		c, err := s.compile(f.Type)
 		if err != nil {
 			return coder{}, fmt.Errorf("field %s: %w", f.Name, err)
 		}
 		fields, flat = append(fields, field{c, f.Offset}), flat && c.flat
+		shapes = append(shapes, f.Name+" "+c.shape)
 	}
 	return coder{
 		encode: func(dst []byte, p unsafe.Pointer) []byte {
@@ -79,7 +116,8 @@ func structCoder(t reflect.Type, enclosing []reflect.Type) (coder, error) {
 				f.decode(r, unsafe.Add(p, f.offset))
 			}
 		},
-		flat: flat,
+		flat:  flat,
+		shape: "{" + strings.Join(shapes, "; ") + "}",
 	}, nil
 }
 
@@ -104,22 +142,37 @@ func arrayCoder(t reflect.Type, elem coder) coder {
 func at(t reflect.Type, p unsafe.Pointer) reflect.Value { return reflect.NewAt(t, p).Elem() }
 func address(v reflect.Value) unsafe.Pointer            { return v.Addr().UnsafePointer() }
 
+// sliceHeader is how Go lays out a slice.
+type sliceHeader struct {
+	data             unsafe.Pointer
+	length, capacity int
+}
+
+// sliceCoder decodes into a slice of its own, to allocate the result only once.
 func sliceCoder(t reflect.Type, elem coder) coder {
+	size, scratch := int(t.Elem().Size()), reflect.New(t).Elem()
+	decoded := (*sliceHeader)(address(scratch))
 	return coder{
 		encode: func(dst []byte, p unsafe.Pointer) []byte {
-			slice := at(t, p)
-			for i := range slice.Len() {
-				dst = elem.encode(append(dst, element), address(slice.Index(i)))
+			slice := (*sliceHeader)(p)
+			for i := range slice.length {
+				dst = elem.encode(append(dst, element), unsafe.Add(slice.data, i*size))
 			}
 			return append(dst, end)
 		},
 		decode: func(r *reader, p unsafe.Pointer) {
-			slice := at(t, p)
-			slice.SetZero()
-			for i := 0; r.byte() == element; i++ {
-				slice.Grow(1)
-				slice.SetLen(i + 1)
-				elem.decode(r, address(slice.Index(i)))
+			for decoded.length = 0; r.byte() == element; decoded.length++ {
+				if decoded.length == decoded.capacity {
+					scratch.Grow(1)
+				}
+				elem.decode(r, unsafe.Add(decoded.data, decoded.length*size))
+			}
+			slice := (*sliceHeader)(p)
+			if *slice = (sliceHeader{}); decoded.length > 0 {
+				at(t, p).Grow(decoded.length)
+				r.allocated += slice.capacity * size
+				slice.length, slice.capacity = decoded.length, decoded.length
+				reflect.Copy(at(t, p), scratch)
 			}
 		},
 	}
@@ -137,6 +190,7 @@ func pointerCoder(t reflect.Type, elem coder) coder {
 			var target unsafe.Pointer
 			if r.byte() == element {
 				target = reflect.New(t.Elem()).UnsafePointer()
+				r.allocated += int(t.Elem().Size())
 				elem.decode(r, target)
 			}
 			*(*unsafe.Pointer)(p) = target
@@ -144,10 +198,13 @@ func pointerCoder(t reflect.Type, elem coder) coder {
 	}
 }
 
+// mapGroup is how many entries a map has room for at least.
+const mapGroup = 8
+
 // mapCoder sorts the entries, because Go's order would change a task's digest.
-func mapCoder(t reflect.Type, enclosing []reflect.Type) (coder, error) {
+func (s scope) mapCoder(t reflect.Type) (coder, error) {
 	entryType := reflect.StructOf([]reflect.StructField{{Name: "Key", Type: t.Key()}, {Name: "Value", Type: t.Elem()}})
-	entryCoder, err := structCoder(entryType, enclosing)
+	entryCoder, err := s.structCoder(entryType)
 	return coder{
 		encode: func(dst []byte, p unsafe.Pointer) []byte {
 			var encoded [][]byte
@@ -168,10 +225,13 @@ func mapCoder(t reflect.Type, enclosing []reflect.Type) (coder, error) {
 			for m.SetZero(); r.byte() == element; {
 				if m.IsNil() {
 					m.Set(reflect.MakeMap(t))
+					r.allocated += mapGroup * int(entryType.Size())
 				}
+				r.allocated += 2 * int(entryType.Size())
 				entryCoder.decode(r, address(entry))
 				m.SetMapIndex(entry.Field(0), entry.Field(1))
 			}
 		},
+		shape: "map" + entryCoder.shape,
 	}, err
 }

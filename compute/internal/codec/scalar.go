@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math/bits"
 	"reflect"
 	"time"
@@ -49,10 +50,7 @@ func appendBool(dst []byte, b bool) []byte {
 }
 
 func appendBigEndian(dst []byte, v uint64, n int) []byte {
-	for n--; n >= 0; n-- {
-		dst = append(dst, byte(v>>(8*n)))
-	}
-	return dst
+	return binary.BigEndian.AppendUint64(dst, v<<(64-8*uint(n)))[:len(dst)+n]
 }
 
 func significantBytes(v uint64) int { return (bits.Len64(v) + 7) / 8 }
@@ -82,7 +80,11 @@ func readInt(r *reader) int64 {
 }
 
 func signed[T int | int8 | int16 | int32 | int64]() coder {
-	return scalar(func(dst []byte, v T) []byte { return appendInt(dst, int64(v)) }, func(r *reader) T { return T(readInt(r)) })
+	return coder{
+		encode: func(dst []byte, p unsafe.Pointer) []byte { return appendInt(dst, int64(*(*T)(p))) },
+		decode: func(r *reader, p unsafe.Pointer) { *(*T)(p) = T(readInt(r)) },
+		flat:   true,
+	}
 }
 
 func unsigned[T uint | uint8 | uint16 | uint32 | uint64]() coder {
@@ -138,6 +140,7 @@ func readEscaped(r *reader) []byte {
 		case unescaped == nil && len(part) > 0:
 			return part
 		default:
+			r.allocated += len(unescaped) + len(part)
 			return append(unescaped, part...)
 		}
 	}

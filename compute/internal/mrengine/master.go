@@ -200,13 +200,14 @@ func (m *master) runStages(ctx context.Context, p *plan, s *settings.Settings, s
 		Size:        workerSize(s),
 		Launch:      &yarnpb.Launch{Command: []string{programName, workerArgument, p.Name}, Files: m.env.Files},
 		Description: description,
-		Describe: func(task stage.TaskID) ([]byte, error) {
+		Describe: func(task stage.Attempt, _ stagehost.Worker) ([]byte, error) {
 			if task.Stage != mapStage {
 				return nil, nil
 			}
 			return json.Marshal(p.Splits[task.Partition].Pieces)
 		},
 		Fetcher: shuffle.NewFetcher(m.env.Application, settings.ShuffleTimeout.Get(s)),
+		Silence: "timed out: no progress within " + settings.TaskTimeout.Key(),
 		Observe: func(records []stagehost.Record) error {
 			m.report(p, scheduler, records)
 			return m.remember(records)

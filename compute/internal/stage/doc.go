@@ -19,4 +19,9 @@
 // output. To keep that so, a recomputed output whose digest differs from the
 // lost one's rolls back everything that descends from its stage, and so does
 // dropping a task whose output may have been read.
+//
+// A driver runs job after job on one Scheduler, so that later jobs reuse earlier
+// outputs: it adds stages with Add, names a result with Want, and closes each
+// job with Seal or Abandon. Outputs behind a sealed job cannot be rolled back.
+// If one of them is recomputed and differs, the job that needed it fails.
 package stage

@@ -6,6 +6,11 @@ import (
 	"time"
 )
 
+const differed = "gave different output when it ran again"
+
+// HandedOut says why a sealed output must not differ.
+const HandedOut = "results that depend on its earlier output have been handed out; make its code deterministic, or checkpoint it"
+
 // Tick lets time pass, and returns the attempts that have shown no progress for
 // too long. The host stops each, and then reports it as Failed.
 func (s *Scheduler) Tick(elapsed time.Duration) (silent []Attempt) {
@@ -35,8 +40,15 @@ func (s *Scheduler) Succeeded(a Attempt, digest uint64) {
 		return
 	}
 	s.stages[a.Stage].finished.add(s.now-r.began, r.work)
+	differs := t.hasDigest && t.digest != digest
+	if differs && t.sealed {
+		s.killRuns(t, differed)
+		s.move(t, pending)
+		s.failJob(t, differed, HandedOut)
+		return
+	}
 	s.end(t, r, Succeeded, "")
-	s.records[len(s.records)-1].Digest = digest
+	s.records[len(s.records)-1].Digest, s.records[len(s.records)-1].Differs = digest, differs
 	s.killRuns(t, fmt.Sprintf("attempt %d finished first", a.Number))
 	s.choose(t, a, digest)
 }
@@ -45,13 +57,18 @@ func (s *Scheduler) choose(t *task, a Attempt, digest uint64) {
 	t.chosen = a
 	s.move(t, done)
 	if t.hasDigest && t.digest != digest {
-		s.rollBack(t, "gave different output when it ran again")
-		if s.rollbacks++; s.rollbacks > s.policy.MaxRollbacks {
-			s.failJob(t, "gave different output when it ran again",
-				fmt.Sprintf("the job was already rolled back %d times; make its code deterministic", s.policy.MaxRollbacks))
-		}
+		s.rollBack(t, differed)
+		s.countRollback(TaskError{Task: s.Name(t.id), Input: t.Input})
 	}
 	t.digest, t.hasDigest = digest, true
+}
+
+func (s *Scheduler) countRollback(culprit TaskError) {
+	if s.rollbacks++; s.rollbacks > s.policy.MaxRollbacks && s.err == nil {
+		culprit.Problem = differed
+		culprit.Cause = fmt.Sprintf("the job was already rolled back %d times; make its code deterministic", s.policy.MaxRollbacks)
+		s.err = &culprit
+	}
 }
 
 func (s *Scheduler) drop(t *task, last Attempt) {
@@ -64,28 +81,35 @@ func (s *Scheduler) drop(t *task, last Attempt) {
 
 // rollBack discards whatever may have been computed from t's earlier output.
 func (s *Scheduler) rollBack(t *task, reason string) {
-	cause := s.Name(t.id) + " " + reason
-	tainted := map[*stageState]bool{s.stages[t.id.Stage]: true}
-	for _, st := range s.stages {
-		if !slices.ContainsFunc(st.Parents, func(parent int) bool { return tainted[s.stages[parent]] }) {
-			continue
-		}
-		tainted[st] = true
-		for _, descendant := range slices.Backward(st.tasks) {
-			descendant.hasDigest = false
-			switch descendant.state {
-			case running:
-				s.killRuns(descendant, cause)
-				s.move(descendant, pending)
-			case done:
-				s.undo(descendant, RolledBack, cause)
-			}
-		}
-	}
+	s.discardDescendants(t.id.Stage, s.Name(t.id)+" "+reason)
 	// Outputs that were lost together are likely to differ together. Nothing
 	// has read their stage since the rollback, so they need no further one.
 	for _, sibling := range s.stages[t.id.Stage].tasks {
-		sibling.hasDigest = sibling.state == done
+		sibling.hasDigest = sibling.state == done || sibling.sealed
+	}
+}
+
+func (s *Scheduler) discardDescendants(origin int, cause string) {
+	tainted := map[int]bool{origin: true}
+	for _, st := range s.ordered {
+		if st.Route != nil && st.id > origin || slices.ContainsFunc(st.Parents, func(parent int) bool { return tainted[parent] }) {
+			tainted[st.id] = true
+			s.discard(st, cause)
+		}
+	}
+}
+
+// discard kills a stage's attempts, and undoes all of it that is not sealed.
+func (s *Scheduler) discard(st *stageState, cause string) {
+	for _, t := range slices.Backward(st.tasks) {
+		t.hasDigest = t.sealed
+		switch {
+		case t.state == running:
+			s.killRuns(t, cause)
+			s.move(t, pending)
+		case t.state == done && !t.sealed:
+			s.undo(t, RolledBack, cause)
+		}
 	}
 }
 
@@ -170,9 +194,9 @@ func (s *Scheduler) NodeLost(id, cause string) {
 	if n := s.nodes[id]; n != nil {
 		n.lost, n.lostAt = true, s.now
 	}
-	for _, st := range s.stages {
+	for _, st := range s.ordered {
 		for _, t := range slices.Backward(st.tasks) {
-			if t.state == done && t.chosen.Node == id && !st.isResult() {
+			if t.state == done && t.chosen.Node == id && !st.result {
 				s.undo(t, OutputLost, cause)
 			}
 		}
@@ -197,7 +221,7 @@ func (s *Scheduler) Recover(history []Record) {
 		}
 	}
 	s.records = nil
-	for _, st := range s.stages {
+	for _, st := range s.ordered {
 		for _, t := range st.tasks {
 			switch t.state {
 			case done:

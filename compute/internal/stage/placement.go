@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -97,6 +98,43 @@ func (s *Scheduler) Accepts(id TaskID, node string) bool {
 	return true
 }
 
+func (s *Scheduler) route(t *task) *Route {
+	if t.routing != s.routing {
+		st := s.stages[t.id.Stage]
+		if t.routing, t.route = s.routing, (Route{Parents: st.Parents, Nodes: t.Nodes}); st.Route != nil {
+			t.route = st.Route(t.id.Partition)
+		}
+	}
+	return &t.route
+}
+
+func (st *stageState) upcoming() []*task { return st.pending[:min(len(st.pending), lookahead)] }
+
+// needed returns, in order, the results and the incomplete stages that their
+// pending tasks read, at any remove.
+func (s *Scheduler) needed() []*stageState {
+	needed, listed := slices.Clone(s.results), map[int]bool{}
+	for i := 0; i < len(needed); i++ {
+		for _, t := range needed[i].upcoming() {
+			for _, id := range s.route(t).Parents {
+				if parent := s.stages[id]; !parent.complete() && !listed[id] {
+					needed, listed[id] = append(needed, parent), true
+				}
+			}
+			if needed[i].Route == nil {
+				break
+			}
+		}
+	}
+	slices.SortFunc(needed, func(a, b *stageState) int { return cmp.Compare(a.id, b.id) })
+	return needed
+}
+
+func (s *Scheduler) hasInputs(t *task) bool {
+	route := s.route(t)
+	return !route.Blocked && !slices.ContainsFunc(route.Parents, func(parent int) bool { return !s.stages[parent].complete() })
+}
+
 // ready yields the pending tasks whose inputs exist and whose output is needed,
 // then the slow tasks of stages that have no pending ones.
 func (s *Scheduler) ready() iter.Seq[*task] {
@@ -104,22 +142,14 @@ func (s *Scheduler) ready() iter.Seq[*task] {
 		if s.err != nil {
 			return
 		}
-		needed := map[*stageState]bool{} // is a result, or is read by pending tasks that a result depends on
-		for _, st := range slices.Backward(s.stages) {
-			needed[st] = st.isResult() ||
-				slices.ContainsFunc(st.children, func(child *stageState) bool { return needed[child] && len(child.pending) > 0 })
-		}
-		for _, st := range s.stages {
-			if !needed[st] || slices.ContainsFunc(st.Parents, func(parent int) bool { return !s.stages[parent].complete() }) {
-				continue
-			}
-			for _, t := range st.pending[:min(len(st.pending), lookahead)] {
-				if !yield(t) {
+		for _, st := range s.needed() {
+			for _, t := range st.upcoming() {
+				if s.hasInputs(t) && !yield(t) {
 					return
 				}
 			}
 			for _, t := range st.slow {
-				if len(st.pending) == 0 && st.mayTwin(t) && !yield(t) {
+				if len(st.pending) == 0 && st.mayTwin(t) && s.hasInputs(t) && !yield(t) {
 					return
 				}
 			}
@@ -141,7 +171,10 @@ func (s *Scheduler) Wishes(limit int) []Wish {
 		if len(wishes) == limit {
 			break
 		}
-		wish := Wish{t.id, t.Nodes, slices.Clone(t.failedOn)}
+		if s.route(t).Worker != "" {
+			continue
+		}
+		wish := Wish{t.id, s.route(t).Nodes, slices.Clone(t.failedOn)}
 		for _, r := range t.runs {
 			wish.Shunned = append(wish.Shunned, r.Node)
 		}
@@ -150,13 +183,20 @@ func (s *Scheduler) Wishes(limit int) []Wish {
 	return wishes
 }
 
-// Assign starts the best task for a free container on a node, if there is one:
-// a task that has run before, else one whose input is on the node, else on its
-// rack, else any.
-func (s *Scheduler) Assign(node string) (Attempt, bool) {
+// Assign starts the best task for a free worker on a node, if there is one: a
+// task that only this worker can run or that has run before, else one whose
+// input is on the node, else on its rack, else any.
+func (s *Scheduler) Assign(node, worker string) (Attempt, bool) {
 	var best *task
 	bestRank := elsewhere + 1
 	for t := range s.ready() {
+		if only := s.route(t).Worker; only != "" {
+			if only != worker {
+				continue
+			}
+			best = t
+			break
+		}
 		if rank := s.rank(t, node); rank < bestRank && s.Accepts(t.id, node) {
 			if best, bestRank = t, rank; rank <= onNode {
 				break
@@ -188,13 +228,13 @@ const (
 )
 
 func (s *Scheduler) rank(t *task, id string) int {
-	here := s.nodes[id]
+	here, holders := s.nodes[id], s.route(t).Nodes
 	switch {
 	case t.started > 0:
 		return rerun
-	case len(t.Nodes) == 0 || slices.Contains(t.Nodes, id):
+	case len(holders) == 0 || slices.Contains(holders, id):
 		return onNode
-	case here != nil && slices.ContainsFunc(t.Nodes, func(holder string) bool { return s.nodes[holder] != nil && s.nodes[holder].rack == here.rack }):
+	case here != nil && slices.ContainsFunc(holders, func(holder string) bool { return s.nodes[holder] != nil && s.nodes[holder].rack == here.rack }):
 		return onRack
 	}
 	return elsewhere

@@ -47,7 +47,7 @@ func drawStages(t *rapid.T) []Stage {
 
 func (w *world) assign(t *rapid.T, node string) {
 	w.AddNode(node, node[:1])
-	if a, ok := w.Assign(node); ok {
+	if a, ok := w.Assign(node, ""); ok {
 		w.inputs[a] = w.Inputs(a.TaskID)
 		for _, input := range w.inputs[a] {
 			if !w.available[input] {
@@ -110,13 +110,13 @@ func (w *world) attemptsOf(id TaskID) int {
 // and has found some result files missing.
 func (w *world) restart(t *rapid.T) {
 	var stages []Stage
-	for _, st := range w.stages {
+	for _, st := range w.ordered {
 		stages = append(stages, st.Stage)
 	}
 	policy := w.policy
 	policy.Master++
 	history := slices.DeleteFunc(w.history[:len(w.history)-rapid.IntRange(0, len(w.history)).Draw(t, "unwritten")], func(r Record) bool {
-		return r.Change == Succeeded && w.stages[r.Stage].isResult() && rapid.IntRange(0, 3).Draw(t, "missing") == 3
+		return r.Change == Succeeded && w.stages[r.Stage].result && rapid.IntRange(0, 3).Draw(t, "missing") == 3
 	})
 	w.Scheduler, w.running, w.history = New(stages, policy), nil, nil
 	clear(w.available)
@@ -146,8 +146,8 @@ func (w *world) heal(t *rapid.T) {
 
 func (w *world) checkResultsAgree(t *rapid.T) {
 	versions := map[TaskID]int{}
-	for i, st := range w.stages {
-		if !st.isResult() {
+	for i, st := range w.ordered {
+		if !st.result {
 			continue
 		}
 		for _, result := range w.Outputs(i) {

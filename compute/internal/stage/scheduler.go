@@ -6,10 +6,15 @@ import (
 	"time"
 )
 
-// Scheduler is the state of one job. It is not safe for concurrent use.
+// Scheduler is the state of one job, or of one driver's jobs. It is not safe
+// for concurrent use.
 type Scheduler struct {
 	policy     Policy
-	stages     []*stageState
+	stages     map[int]*stageState
+	ordered    []*stageState // by id
+	results    []*stageState
+	touched    []*stageState // by the job under way
+	routing    int           // how often the routes have been renewed, plus one
 	nodes      map[string]*node
 	running    []*run // in the order in which they started
 	now        time.Duration
@@ -21,7 +26,9 @@ type Scheduler struct {
 
 type stageState struct {
 	Stage
-	children []*stageState
+	id       int
+	result   bool
+	touched  bool
 	tasks    []*task
 	pending  []*task // in the order in which they should start
 	slow     []*task // that should get a twin, as of the last Tick
@@ -54,6 +61,10 @@ type task struct {
 	// it has since been lost.
 	digest    uint64
 	hasDigest bool
+	sealed    bool // results that depend on digest have been handed out
+
+	route   Route
+	routing int // as of which route holds
 }
 
 // run is an attempt that is running.
@@ -66,27 +77,21 @@ type run struct {
 
 // New returns the scheduler of a job. Each stage comes after its parents.
 func New(stages []Stage, policy Policy) *Scheduler {
-	s := &Scheduler{policy: policy, nodes: map[string]*node{}}
+	s := &Scheduler{policy: policy, stages: map[int]*stageState{}, nodes: map[string]*node{}, routing: 1}
 	for i, description := range stages {
-		st := &stageState{Stage: description}
-		for p, t := range description.Tasks {
-			st.tasks = append(st.tasks, &task{Task: t, id: TaskID{i, p}})
+		s.Add(i, description)
+		if !slices.ContainsFunc(stages, func(other Stage) bool { return slices.Contains(other.Parents, i) }) {
+			s.Want(i)
 		}
-		st.pending = slices.Clone(st.tasks)
-		for _, parent := range description.Parents {
-			s.stages[parent].children = append(s.stages[parent].children, st)
-		}
-		s.stages = append(s.stages, st)
 	}
 	return s
 }
 
-func (st *stageState) isResult() bool { return len(st.children) == 0 }
 func (st *stageState) complete() bool { return st.done+st.dropped == len(st.tasks) }
 
 // Done reports whether every result partition has its chosen attempt, or was dropped.
 func (s *Scheduler) Done() bool {
-	return s.err == nil && !slices.ContainsFunc(s.stages, func(st *stageState) bool { return st.isResult() && !st.complete() })
+	return s.err == nil && !slices.ContainsFunc(s.results, func(st *stageState) bool { return !st.complete() })
 }
 
 // Err returns a *TaskError once the job has failed. No attempt starts after that.
@@ -106,7 +111,7 @@ func (s *Scheduler) Completed(stage int) int { return s.stages[stage].done }
 // parent by parent.
 func (s *Scheduler) Inputs(id TaskID) []Attempt {
 	var inputs []Attempt
-	for _, parent := range s.stages[id.Stage].Parents {
+	for _, parent := range s.route(s.task(id)).Parents {
 		inputs = append(inputs, s.Outputs(parent)...)
 	}
 	return inputs
@@ -137,6 +142,9 @@ func (s *Scheduler) task(id TaskID) *task { return s.stages[id.Stage].tasks[id.P
 
 // current returns a's task and run, or nils if a is not running.
 func (s *Scheduler) current(a Attempt) (*task, *run) {
+	if s.stages[a.Stage] == nil {
+		return nil, nil
+	}
 	t := s.task(a.TaskID)
 	for _, r := range t.runs {
 		if r.Attempt == a {
@@ -155,6 +163,9 @@ func (s *Scheduler) record(a Attempt, change Change, cause string) {
 // again goes to the front, because others are waiting for it.
 func (s *Scheduler) move(t *task, to taskState) {
 	st := s.stages[t.id.Stage]
+	if !st.touched {
+		st.touched, s.touched = true, append(s.touched, st)
+	}
 	switch t.state {
 	case pending:
 		st.pending = remove(st.pending, t)

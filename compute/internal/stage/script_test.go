@@ -112,7 +112,7 @@ func (s *script) run(command string, args []string) {
 		}
 	case "assign":
 		for _, node := range args {
-			if a, ok := sch.Assign(node); ok {
+			if a, ok := sch.Assign(node, ""); ok {
 				s.attempts[s.name(a)] = a
 				s.tellRecords()
 			} else {

@@ -35,13 +35,13 @@ func (st *stageState) mayTwin(t *task) bool {
 // findSlowTasks lists the tasks that should get twins, the oldest first.
 func (s *Scheduler) findSlowTasks() {
 	policy := s.policy.Speculation
-	for i, st := range s.stages {
+	for _, st := range s.touched {
 		if st.slow = nil; !st.Speculative || st.finished.count == 0 {
 			continue
 		}
 		var tasks, twins int
 		for _, r := range s.running {
-			if r.Stage != i {
+			if r.Stage != st.id {
 				continue
 			}
 			t := st.tasks[r.Partition]

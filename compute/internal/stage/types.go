@@ -13,6 +13,17 @@ type Stage struct {
 	MaxAttempts int  // a task that has failed this often has failed for good
 	MaxDropped  int  // tasks that may fail for good; one more fails the job
 	Speculative bool // whether slow attempts get twins
+	// Route, if set, replaces Parents and the tasks' Nodes. Its answers are kept
+	// until Reroute. Such a stage counts as descending from all lower ones.
+	Route func(partition int) Route
+}
+
+// Route says what a task needs, given what is cached at the moment.
+type Route struct {
+	Parents []int
+	Nodes   []string // that hold its input
+	Worker  string   // if set, the only one that can run it
+	Blocked bool     // until another attempt has ended
 }
 
 // Task describes one partition's work.
@@ -87,6 +98,8 @@ type Record struct {
 	Change Change
 	Cause  string
 	Digest uint64 // of a success
+	// Differs marks a success whose output is not the one that was lost.
+	Differs bool `json:"-"`
 }
 
 // Lasting reports whether Recover needs the record.

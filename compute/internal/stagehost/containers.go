@@ -49,29 +49,33 @@ type worker struct {
 	busy    bool
 	attempt stage.Attempt
 	inputs  []stage.Attempt
+	report  []byte
 	cause   string // of the attempt's failure, as the worker saw it
 }
 
 func (w *worker) node() string { return w.container.Node.Id }
 
-func (h *host) find(match func(*worker) bool) *worker {
+func (h *Host) find(match func(*worker) bool) *worker {
 	if i := slices.IndexFunc(h.workers, match); i >= 0 {
 		return h.workers[i]
 	}
 	return nil
 }
 
-func (h *host) forget(w *worker) {
+func (h *Host) forget(w *worker) {
 	h.workers = slices.DeleteFunc(h.workers, func(other *worker) bool { return other == w })
 	close(w.assignments)
+	if h.Gone != nil {
+		h.Gone(w.container.Id)
+	}
 }
 
-func (h *host) release(w *worker) {
+func (h *Host) release(w *worker) {
 	h.master.Release(w.container.Id)
 	h.forget(w)
 }
 
-func (h *host) releaseAll() {
+func (h *Host) releaseAll() {
 	for _, id := range h.asks {
 		h.master.Cancel(id)
 	}
@@ -81,7 +85,7 @@ func (h *host) releaseAll() {
 }
 
 // adjustAsks keeps one ask for each task that waits and has no worker on its way.
-func (h *host) adjustAsks() {
+func (h *Host) adjustAsks() {
 	if avoided := h.Scheduler.Avoided(); !slices.Equal(avoided, h.avoided) {
 		h.avoided = avoided
 		h.master.Avoid(avoided)
@@ -93,9 +97,10 @@ func (h *host) adjustAsks() {
 		}
 	}
 	stale := maps.Clone(h.asks)
-	for _, wish := range h.Scheduler.Wishes(maxAsks) {
+	for _, wish := range h.wishes() {
 		delete(stale, wish.TaskID)
-		if _, asked := h.asks[wish.TaskID]; !asked && !covered[wish.TaskID] {
+		full := h.MaxWorkers > 0 && len(h.workers)+len(h.asks) >= h.MaxWorkers
+		if _, asked := h.asks[wish.TaskID]; !asked && !covered[wish.TaskID] && !full {
 			h.asks[wish.TaskID] = h.master.Ask(yarnclient.Ask{
 				Size: h.Size, Priority: int32(wish.Stage), Nodes: wish.Nodes, Shunned: wish.Shunned,
 			})
@@ -107,7 +112,14 @@ func (h *host) adjustAsks() {
 	}
 }
 
-func (h *host) handle(event yarnclient.Event) {
+func (h *Host) wishes() []stage.Wish {
+	if h.verdict == nil {
+		return nil
+	}
+	return h.Scheduler.Wishes(maxAsks)
+}
+
+func (h *Host) handle(event yarnclient.Event) {
 	switch e := event.(type) {
 	case yarnclient.Granted:
 		h.granted(e)
@@ -123,7 +135,7 @@ func (h *host) handle(event yarnclient.Event) {
 	}
 }
 
-func (h *host) granted(grant yarnclient.Granted) {
+func (h *Host) granted(grant yarnclient.Granted) {
 	node := grant.Container.Node
 	h.Scheduler.AddNode(node.Id, node.Rack)
 	h.shuffleAt[node.Id] = node.ShuffleAddress
@@ -141,7 +153,7 @@ func (h *host) granted(grant yarnclient.Granted) {
 	h.master.Release(grant.Container.Id)
 }
 
-func (h *host) startWorker(container *yarnpb.Container, task stage.TaskID) {
+func (h *Host) startWorker(container *yarnpb.Container, task stage.TaskID) {
 	w := &worker{container: container, secret: rand.Text(), askedFor: task, assignments: make(chan *stagepb.Assignment, 1)}
 	environment := map[string]string{masterVariable: h.address, secretVariable: w.secret}
 	maps.Copy(environment, h.Launch.Environment)
@@ -150,7 +162,7 @@ func (h *host) startWorker(container *yarnpb.Container, task stage.TaskID) {
 }
 
 // ended draws the consequences of a forgotten worker's end.
-func (h *host) ended(w *worker, exit *yarnpb.Exit) {
+func (h *Host) ended(w *worker, exit *yarnpb.Exit) {
 	cause := strings.TrimSpace(w.cause + "\n" + exit.Describe())
 	blameless := w.cause == "" && (exit.Code == yarnpb.ExitLost || exit.Code == yarnpb.ExitPreempted)
 	switch {
@@ -174,7 +186,7 @@ func (h *host) ended(w *worker, exit *yarnpb.Exit) {
 }
 
 // usableNodes returns those that could hold a worker.
-func (h *host) usableNodes() []*yarnpb.NodeStatus {
+func (h *Host) usableNodes() []*yarnpb.NodeStatus {
 	return slices.DeleteFunc(slices.Clone(h.master.Nodes()), func(n *yarnpb.NodeStatus) bool {
 		return n.Capacity.MemoryMib < h.Size.MemoryMib || n.Capacity.Vcores < h.Size.Vcores
 	})
@@ -182,12 +194,12 @@ func (h *host) usableNodes() []*yarnpb.NodeStatus {
 
 // timeOut has a silent attempt stopped, and treats its worker as having hung
 // up. The attempt fails when its exit is reported, with the tail of its stderr.
-func (h *host) timeOut(a stage.Attempt) {
+func (h *Host) timeOut(a stage.Attempt) {
 	w := h.find(func(w *worker) bool { return w.busy && w.attempt == a && w.link == connected })
 	if w == nil {
 		return
 	}
-	w.cause = "timed out: no progress within mapreduce.task.timeout"
+	w.cause = h.Silence
 	h.hangUp(w)
 	h.goroutines.Go(func() {
 		if err := h.master.Stop(h.ctx, w.container); err != nil && h.ctx.Err() == nil {
@@ -197,16 +209,23 @@ func (h *host) timeOut(a stage.Attempt) {
 }
 
 // giveUp releases a worker whose end no nodemanager has reported.
-func (h *host) giveUp(w *worker, code int32, reason string) {
+func (h *Host) giveUp(w *worker, code int32, reason string) {
 	h.release(w)
 	h.ended(w, &yarnpb.Exit{Code: code, Diagnostics: reason})
 }
 
-func (h *host) reviewWorkers() {
+func (h *Host) linger(w *worker) time.Duration {
+	if h.Linger == nil {
+		return linger
+	}
+	return h.Linger(w.container.Id)
+}
+
+func (h *Host) reviewWorkers() {
 	for _, w := range slices.Clone(h.workers) {
 		w.waited += tick
 		switch {
-		case w.link == connected && !w.busy && w.waited > linger:
+		case w.link == connected && !w.busy && w.waited > h.linger(w):
 			h.release(w)
 		case w.link == starting && w.waited > startTimeout:
 			h.giveUp(w, yarnpb.ExitStopped, fmt.Sprintf("the worker did not call its master within %v", startTimeout))
@@ -222,7 +241,7 @@ func (h *host) reviewWorkers() {
 
 // probe finds out whether the node of a silent worker is dead, which the
 // resourcemanager would say only when the node's lease has run out.
-func (h *host) probe(node string) {
+func (h *Host) probe(node string) {
 	if h.probing[node] {
 		return
 	}

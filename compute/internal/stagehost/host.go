@@ -27,12 +27,22 @@ type Job struct {
 	Launch    *yarnpb.Launch    // starts a process that calls Work
 	// Description goes to each worker once, and Describe's result with a task.
 	Description []byte
-	Describe    func(stage.TaskID) ([]byte, error)
+	Describe    func(a stage.Attempt, to Worker) ([]byte, error)
 	// Fetcher tells a dead node from a dead worker.
 	Fetcher *shuffle.Fetcher
 	// Observe is given every record. It must not block. Its error fails the job.
 	Observe func([]Record) error
+	// Silence is the cause given for an attempt that times out.
+	Silence string
+
+	// The rest is optional.
+	MaxWorkers int
+	Linger     func(worker string) time.Duration // how long a free worker is kept
+	Gone       func(worker string)
 }
+
+// Worker says who is given a task.
+type Worker struct{ ID, ShuffleAddress string }
 
 // Record is a step in the life of an attempt.
 type Record struct {
@@ -44,6 +54,7 @@ type Record struct {
 type Product struct {
 	File     uint64    `json:",omitempty"` // see Task.File
 	Counters []Counter `json:",omitempty"`
+	Report   []byte    `json:"-"` // see Task.Report; also of an attempt that declined
 }
 
 // OutputName returns the file name that is an attempt's alone, under any master
@@ -52,15 +63,17 @@ func OutputName(a stage.Attempt) string {
 	return fmt.Sprintf("master%d-stage%d-task%d-attempt%d", a.Master, a.Stage, a.Partition, a.Number)
 }
 
-// host's state belongs to its loop. Other goroutines reach it through post.
-type host struct {
+// Host's state belongs to its loop. Other goroutines reach it through post.
+type Host struct {
 	Job
 	master     *yarnclient.Master
 	address    string
 	inbox      chan func()
 	ctx        context.Context // ends with the loop
+	stop       context.CancelCauseFunc
 	goroutines sync.WaitGroup
 
+	verdict       chan<- error // nil unless someone awaits one
 	workers       []*worker
 	asks          map[stage.TaskID]yarnclient.AskID
 	postponed     map[stage.TaskID]bool     // not to be asked for until the next tick
@@ -75,44 +88,81 @@ type host struct {
 // Run returns once the job is done or has failed, or ctx or the master's link
 // has ended. It releases every container before that.
 func Run(ctx context.Context, master *yarnclient.Master, env yarnclient.Environment, job Job) error {
+	h, err := Start(ctx, master, env, job)
+	if err != nil {
+		return err
+	}
+	defer h.Close()
+	return h.Await(ctx)
+}
+
+// Start returns a host that lasts until Close, or until ctx or the master's link ends.
+func Start(ctx context.Context, master *yarnclient.Master, env yarnclient.Environment, job Job) (*Host, error) {
 	listener, err := net.Listen("tcp", net.JoinHostPort(env.Host, "0"))
 	if err != nil {
-		return fmt.Errorf("listen for workers: %w", err)
+		return nil, fmt.Errorf("listen for workers: %w", err)
 	}
-	ctx, stop := context.WithCancelCause(ctx)
-	h := &host{
-		Job: job, master: master, address: listener.Addr().String(),
-		inbox: make(chan func()), ctx: ctx,
+	h := &Host{
+		Job: job, master: master, address: listener.Addr().String(), inbox: make(chan func()),
 		asks: map[stage.TaskID]yarnclient.AskID{}, postponed: map[stage.TaskID]bool{},
 		shuffleAt: map[string]string{}, probing: map[string]bool{}, products: map[stage.Attempt]Product{},
 	}
+	h.ctx, h.stop = context.WithCancelCause(ctx)
 	server := coord.NewServer()
-	stagepb.RegisterTasksServer(server, tasksServer{host: h})
-	h.goroutines.Go(func() { stop(coord.Serve(ctx, server, listener)) })
+	stagepb.RegisterTasksServer(server, tasksServer{Host: h})
 	for _, n := range master.Nodes() {
 		h.shuffleAt[n.Node.Id] = n.Node.ShuffleAddress // Recovered outputs may be on any.
 	}
 	for _, n := range h.usableNodes() {
 		job.Scheduler.AddNode(n.Node.Id, n.Node.Rack)
 	}
-	err = h.loop()
-	h.releaseAll()
-	stop(nil)
-	h.goroutines.Wait()
-	return err
+	h.goroutines.Go(func() { h.stop(coord.Serve(h.ctx, server, listener)) })
+	h.goroutines.Go(func() {
+		h.stop(h.loop())
+		h.releaseAll()
+	})
+	return h, nil
 }
 
-func (h *host) loop() error {
+// Close releases every container.
+func (h *Host) Close() {
+	h.stop(errors.New("the application has ended"))
+	h.goroutines.Wait()
+}
+
+// Context ends when the host does, with the reason as its cause.
+func (h *Host) Context() context.Context { return h.ctx }
+
+// Do runs action where it may use the scheduler and whatever the Job's functions
+// do. The records that it leads to are observed before Do returns.
+func (h *Host) Do(action func()) error {
+	done := make(chan struct{})
+	if !h.post(func() { action(); h.settle(); close(done) }) {
+		return context.Cause(h.ctx)
+	}
+	<-done
+	return nil
+}
+
+// Await starts tasks until the scheduler is done or has failed. One call at a time.
+func (h *Host) Await(ctx context.Context) error {
+	verdict := make(chan error, 1)
+	h.post(func() { h.verdict, h.err, h.startFailures = verdict, nil, startFailures{} })
+	select {
+	case err := <-verdict:
+		return err
+	case <-h.ctx.Done():
+		return context.Cause(h.ctx)
+	case <-ctx.Done():
+		h.post(func() { h.verdict = nil })
+		return context.Cause(ctx)
+	}
+}
+
+func (h *Host) loop() error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
-		h.stopEndedAttempts()
-		h.feedWorkers()
-		h.stopEndedAttempts()
-		if err := errors.Join(h.err, h.Scheduler.Err()); err != nil || h.Scheduler.Done() {
-			return err
-		}
-		h.adjustAsks()
 		select {
 		case <-h.ctx.Done():
 			return context.Cause(h.ctx)
@@ -132,11 +182,25 @@ func (h *host) loop() error {
 			h.reviewWorkers()
 			clear(h.postponed)
 		}
+		h.advance()
 	}
 }
 
+func (h *Host) advance() {
+	if h.verdict != nil {
+		h.settle()
+		h.feedWorkers()
+		h.settle()
+		if err := errors.Join(h.err, h.Scheduler.Err()); err != nil || h.Scheduler.Done() {
+			h.verdict <- err
+			h.verdict = nil
+		}
+	}
+	h.adjustAsks()
+}
+
 // post has the loop run action, and reports whether it will.
-func (h *host) post(action func()) bool {
+func (h *Host) post(action func()) bool {
 	select {
 	case h.inbox <- action:
 		return true
@@ -145,29 +209,30 @@ func (h *host) post(action func()) bool {
 	}
 }
 
-func (h *host) stopEndedAttempts() {
-	var records []Record
-	for _, r := range h.Scheduler.Drain() {
-		records = append(records, Record{r, h.products[r.Attempt]})
-		if r.Change != stage.Failed && r.Change != stage.Killed {
-			continue
+// settle goes on until Observe has led to no further records.
+func (h *Host) settle() {
+	for drained := h.Scheduler.Drain(); len(drained) > 0; drained = h.Scheduler.Drain() {
+		records := make([]Record, len(drained))
+		for i, r := range drained {
+			records[i] = Record{r, h.products[r.Attempt]}
+			if r.Change != stage.Failed && r.Change != stage.Killed {
+				continue
+			}
+			if w := h.find(func(w *worker) bool { return w.busy && w.attempt == r.Attempt }); w != nil {
+				h.release(w)
+			}
 		}
-		if w := h.find(func(w *worker) bool { return w.busy && w.attempt == r.Attempt }); w != nil {
-			h.release(w)
-		}
-	}
-	clear(h.products)
-	if len(records) > 0 {
+		clear(h.products)
 		h.err = cmp.Or(h.err, h.Observe(records))
 	}
 }
 
-func (h *host) feedWorkers() {
+func (h *Host) feedWorkers() {
 	for _, w := range h.workers {
-		if w.link != connected || w.busy {
+		if w.link != connected || w.busy || h.err != nil {
 			continue
 		}
-		attempt, ok := h.Scheduler.Assign(w.node())
+		attempt, ok := h.Scheduler.Assign(w.node(), w.container.Id)
 		if !ok {
 			continue
 		}
@@ -181,8 +246,8 @@ func (h *host) feedWorkers() {
 	}
 }
 
-func (h *host) assignment(w *worker) (*stagepb.Assignment, error) {
-	description, err := h.Describe(w.attempt.TaskID)
+func (h *Host) assignment(w *worker) (*stagepb.Assignment, error) {
+	description, err := h.Describe(w.attempt, Worker{w.container.Id, w.container.Node.ShuffleAddress})
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ var errDismissed = status.Error(codes.PermissionDenied, "the master has no use f
 
 type tasksServer struct {
 	stagepb.UnimplementedTasksServer
-	*host
+	*Host
 }
 
 func (s tasksServer) Work(stream stagepb.Tasks_WorkServer) error {
@@ -56,7 +56,7 @@ func (s tasksServer) Work(stream stagepb.Tasks_WorkServer) error {
 	}
 }
 
-func (h *host) admit(secret string) *worker {
+func (h *Host) admit(secret string) *worker {
 	w := h.find(func(w *worker) bool { return w.link == starting && w.secret == secret })
 	if w != nil {
 		w.link, w.waited, h.startFailures = connected, 0, startFailures{}
@@ -66,12 +66,12 @@ func (h *host) admit(secret string) *worker {
 
 // hangUp leaves a busy worker's attempt running, because only the exit status
 // tells whether it failed or was killed with its node.
-func (h *host) hangUp(w *worker) {
+func (h *Host) hangUp(w *worker) {
 	w.link, w.waited = hungUp, 0
 }
 
-func (h *host) succeeded(a stage.Attempt, success *stagepb.Success) {
-	product := Product{File: success.File}
+func (h *Host) succeeded(a stage.Attempt, success *stagepb.Success, report []byte) {
+	product := Product{File: success.File, Report: report}
 	for _, c := range success.Counters {
 		product.Counters = append(product.Counters, Counter{c.Group, c.Name, c.Value})
 	}
@@ -80,7 +80,7 @@ func (h *host) succeeded(a stage.Attempt, success *stagepb.Success) {
 	h.Scheduler.Succeeded(a, success.Digest)
 }
 
-func (h *host) update(w *worker, update *stagepb.Update) {
+func (h *Host) update(w *worker, update *stagepb.Update) {
 	if !w.busy || w.link != connected || !slices.Contains(h.workers, w) {
 		return
 	}
@@ -91,7 +91,14 @@ func (h *host) update(w *worker, update *stagepb.Update) {
 		w.cause = news.Failed
 	case *stagepb.Update_Succeeded:
 		w.busy, w.waited = false, 0
-		h.succeeded(w.attempt, news.Succeeded)
+		h.succeeded(w.attempt, news.Succeeded, w.report)
+		w.report = nil
+	case *stagepb.Update_Report:
+		w.report = append(w.report, news.Report...)
+	case *stagepb.Update_Declined:
+		h.products[w.attempt] = Product{Report: w.report}
+		w.busy, w.waited, w.report = false, 0, nil
+		h.Scheduler.Killed(w.attempt, news.Declined)
 	case *stagepb.Update_FetchFailed:
 		w.busy, w.waited = false, 0
 		failure := news.FetchFailed

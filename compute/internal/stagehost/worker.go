@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +24,13 @@ const (
 	masterVariable = "TUSKER_STAGE_MASTER"
 	secretVariable = "TUSKER_STAGE_SECRET"
 
-	maxCauseBytes = 4 << 10
+	maxCauseBytes   = 4 << 10
+	reportPartBytes = 1 << 20
 )
+
+// ErrDeclined marks the error of a task whose description is out of date. The
+// attempt counts as killed, and its worker is used again.
+var ErrDeclined = errors.New("declined")
 
 // Task is one attempt, as a worker sees it.
 type Task struct {
@@ -39,8 +45,11 @@ type Task struct {
 
 	// File is set by a task that writes a file, to its inode number.
 	File uint64
+	// Report is for the engine's side in the master, if the task succeeds or declines.
+	Report []byte
 
 	active atomic.Bool
+	alive  atomic.Bool
 	steps  atomic.Int64
 	notes  notes
 }
@@ -52,6 +61,9 @@ func (t *Task) Progress() {
 		t.active.Store(true)
 	}
 }
+
+// KeepAlive makes the task count as progressing for as long as its process runs.
+func (t *Task) KeepAlive() { t.alive.Store(true) }
 
 // Step is Progress for a buffer that the engine has read or written. The count
 // of steps tells a task with much to do from a slow one.
@@ -142,7 +154,7 @@ func attend(ctx context.Context, stream stagepb.Tasks_WorkClient, env yarnclient
 			return context.Cause(ctx)
 		case <-ticker.C:
 			task.notes.logStatus()
-			if !task.active.Swap(false) {
+			if !task.active.Swap(false) && !task.alive.Load() {
 				continue
 			}
 			if err := stream.Send(&stagepb.Update{News: &stagepb.Update_Progressed{Progressed: task.steps.Load()}}); err != nil {
@@ -150,7 +162,7 @@ func attend(ctx context.Context, stream stagepb.Tasks_WorkClient, env yarnclient
 			}
 		case err := <-ended:
 			task.notes.log()
-			return report(ctx, stream, success, err)
+			return report(ctx, stream, task, success, err)
 		}
 	}
 }
@@ -177,11 +189,22 @@ func guard(ended chan<- error, f func() error) {
 	err = f()
 }
 
-func report(ctx context.Context, stream stagepb.Tasks_WorkClient, success *stagepb.Success, failure error) error {
+func report(ctx context.Context, stream stagepb.Tasks_WorkClient, task *Task, success *stagepb.Success, failure error) error {
+	declined := errors.Is(failure, ErrDeclined)
+	if failure == nil || declined {
+		for part := range slices.Chunk(task.Report, reportPartBytes) {
+			if err := stream.Send(&stagepb.Update{News: &stagepb.Update_Report{Report: part}}); err != nil {
+				return err
+			}
+		}
+	}
 	if failure == nil {
 		return stream.Send(&stagepb.Update{News: &stagepb.Update_Succeeded{Succeeded: success}})
 	}
 	cause := yarnpb.Clip(failure.Error(), maxCauseBytes)
+	if declined {
+		return stream.Send(&stagepb.Update{News: &stagepb.Update_Declined{Declined: cause}})
+	}
 	if fetch, ok := errors.AsType[*shuffle.FetchError](failure); ok {
 		slog.Warn("task gave up", "cause", cause)
 		return stream.Send(&stagepb.Update{News: &stagepb.Update_FetchFailed{

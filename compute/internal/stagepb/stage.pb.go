@@ -31,6 +31,8 @@ type Update struct {
 	//	*Update_Succeeded
 	//	*Update_Failed
 	//	*Update_FetchFailed
+	//	*Update_Report
+	//	*Update_Declined
 	News          isUpdate_News `protobuf_oneof:"news"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -118,6 +120,24 @@ func (x *Update) GetFetchFailed() *FetchFailure {
 	return nil
 }
 
+func (x *Update) GetReport() []byte {
+	if x != nil {
+		if x, ok := x.News.(*Update_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
+func (x *Update) GetDeclined() string {
+	if x != nil {
+		if x, ok := x.News.(*Update_Declined); ok {
+			return x.Declined
+		}
+	}
+	return ""
+}
+
 type isUpdate_News interface {
 	isUpdate_News()
 }
@@ -145,6 +165,16 @@ type Update_FetchFailed struct {
 	FetchFailed *FetchFailure `protobuf:"bytes,5,opt,name=fetch_failed,json=fetchFailed,proto3,oneof"`
 }
 
+type Update_Report struct {
+	// More of the task's report, which is whole when it succeeds or declines.
+	Report []byte `protobuf:"bytes,6,opt,name=report,proto3,oneof"`
+}
+
+type Update_Declined struct {
+	// The cause. The task is not at fault, and needs a new description.
+	Declined string `protobuf:"bytes,7,opt,name=declined,proto3,oneof"`
+}
+
 func (*Update_Hello) isUpdate_News() {}
 
 func (*Update_Progressed) isUpdate_News() {}
@@ -154,6 +184,10 @@ func (*Update_Succeeded) isUpdate_News() {}
 func (*Update_Failed) isUpdate_News() {}
 
 func (*Update_FetchFailed) isUpdate_News() {}
+
+func (*Update_Report) isUpdate_News() {}
+
+func (*Update_Declined) isUpdate_News() {}
 
 type Success struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -500,7 +534,7 @@ var File_compute_internal_stagepb_stage_proto protoreflect.FileDescriptor
 
 const file_compute_internal_stagepb_stage_proto_rawDesc = "" +
 	"\n" +
-	"$compute/internal/stagepb/stage.proto\x12\ftusker.stage\"\xdc\x01\n" +
+	"$compute/internal/stagepb/stage.proto\x12\ftusker.stage\"\x94\x02\n" +
 	"\x06Update\x12\x16\n" +
 	"\x05hello\x18\x01 \x01(\tH\x00R\x05hello\x12 \n" +
 	"\n" +
@@ -508,7 +542,9 @@ const file_compute_internal_stagepb_stage_proto_rawDesc = "" +
 	"progressed\x125\n" +
 	"\tsucceeded\x18\x03 \x01(\v2\x15.tusker.stage.SuccessH\x00R\tsucceeded\x12\x18\n" +
 	"\x06failed\x18\x04 \x01(\tH\x00R\x06failed\x12?\n" +
-	"\ffetch_failed\x18\x05 \x01(\v2\x1a.tusker.stage.FetchFailureH\x00R\vfetchFailedB\x06\n" +
+	"\ffetch_failed\x18\x05 \x01(\v2\x1a.tusker.stage.FetchFailureH\x00R\vfetchFailed\x12\x18\n" +
+	"\x06report\x18\x06 \x01(\fH\x00R\x06report\x12\x1c\n" +
+	"\bdeclined\x18\a \x01(\tH\x00R\bdeclinedB\x06\n" +
 	"\x04news\"~\n" +
 	"\aSuccess\x12\x16\n" +
 	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x12\n" +
@@ -584,6 +620,8 @@ func file_compute_internal_stagepb_stage_proto_init() {
 		(*Update_Succeeded)(nil),
 		(*Update_Failed)(nil),
 		(*Update_FetchFailed)(nil),
+		(*Update_Report)(nil),
+		(*Update_Declined)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
