@@ -64,6 +64,9 @@ func (c *Codec[T]) Delimit() { c.raw = false }
 // Flat reports whether T holds no pointers, strings included.
 func (c *Codec[T]) Flat() bool { return c.flat }
 
+// Shares reports whether a decoded value may share memory with its encoding.
+func (c *Codec[T]) Shares() bool { return c.shares }
+
 // Shape spells out T's structure and the names of its fields.
 func (c *Codec[T]) Shape() string { return c.shape }
 
@@ -112,6 +115,7 @@ type coder struct {
 	encode func(dst []byte, p unsafe.Pointer) []byte
 	decode func(r *reader, p unsafe.Pointer)
 	flat   bool
+	shares bool
 	shape  string
 }
 

@@ -80,7 +80,8 @@ func (s scope) proxyCoder(t reflect.Type, proxy *Proxy) (coder, error) {
 				proxy.In(reflect.NewAt(t, p).Interface(), wire.Interface())
 			}
 		},
-		shape: inner.shape,
+		shares: inner.shares,
+		shape:  inner.shape,
 	}, err
 }
 
@@ -91,7 +92,7 @@ func (s scope) structCoder(t reflect.Type) (coder, error) {
 	}
 	var fields []field
 	var shapes []string
-	flat := true
+	flat, shares := true, false
 	for f := range t.Fields() {
 		// Such a pointer may matter by its identity, as those in netip.Addr do.
 		if !f.IsExported() && f.Type.Kind() == reflect.Pointer {
@@ -102,7 +103,7 @@ func (s scope) structCoder(t reflect.Type) (coder, error) {
 			return coder{}, fmt.Errorf("field %s: %w", f.Name, err)
 		}
 		fields, flat = append(fields, field{c, f.Offset}), flat && c.flat
-		shapes = append(shapes, f.Name+" "+c.shape)
+		shapes, shares = append(shapes, f.Name+" "+c.shape), shares || c.shares
 	}
 	return coder{
 		encode: func(dst []byte, p unsafe.Pointer) []byte {
@@ -116,8 +117,9 @@ func (s scope) structCoder(t reflect.Type) (coder, error) {
 				f.decode(r, unsafe.Add(p, f.offset))
 			}
 		},
-		flat:  flat,
-		shape: "{" + strings.Join(shapes, "; ") + "}",
+		flat:   flat,
+		shares: shares,
+		shape:  "{" + strings.Join(shapes, "; ") + "}",
 	}, nil
 }
 
@@ -135,7 +137,8 @@ func arrayCoder(t reflect.Type, elem coder) coder {
 				elem.decode(r, unsafe.Add(p, i*size))
 			}
 		},
-		flat: elem.flat,
+		flat:   elem.flat,
+		shares: elem.shares,
 	}
 }
 
@@ -175,6 +178,7 @@ func sliceCoder(t reflect.Type, elem coder) coder {
 				reflect.Copy(at(t, p), scratch)
 			}
 		},
+		shares: elem.shares,
 	}
 }
 
@@ -195,6 +199,7 @@ func pointerCoder(t reflect.Type, elem coder) coder {
 			}
 			*(*unsafe.Pointer)(p) = target
 		},
+		shares: elem.shares,
 	}
 }
 
@@ -232,6 +237,7 @@ func (s scope) mapCoder(t reflect.Type) (coder, error) {
 				m.SetMapIndex(entry.Field(0), entry.Field(1))
 			}
 		},
-		shape: "map" + entryCoder.shape,
+		shares: entryCoder.shares,
+		shape:  "map" + entryCoder.shape,
 	}, err
 }

@@ -38,7 +38,7 @@ func scalar[T any](encode func([]byte, T) []byte, decode func(*reader) T) coder 
 }
 
 func withPointers(c coder) coder {
-	c.flat = false
+	c.flat, c.shares = false, true
 	return c
 }
 

@@ -38,9 +38,11 @@ var (
 	ErrGone = errors.New("the job's staging folder is gone")
 )
 
+// SuccessName marks an output as complete.
+const SuccessName = "_SUCCESS"
+
 const (
 	outputPrefix = "output-"
-	successName  = "_SUCCESS"
 	// noteChunkBytes fits dfs.namenode.fs-limits.max-xattr-size's default.
 	noteChunkBytes = 16_000
 	// parallelRenames share the namenode's group commits.
@@ -58,7 +60,7 @@ type Staging struct {
 func CheckFree(ctx context.Context, files *blockstore.Client, output string) error {
 	switch _, err := files.Stat(ctx, output); {
 	case err == nil:
-		return taken(files.Abs(output))
+		return Taken(files.Abs(output))
 	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	default:
@@ -66,7 +68,8 @@ func CheckFree(ctx context.Context, files *blockstore.Client, output string) err
 	}
 }
 
-func taken(output string) error {
+// Taken is the error for an output whose name is not free.
+func Taken(output string) error {
 	return fmt.Errorf("output %s: %w; choose another, or remove it with `tusker fs rm -r`", output, fs.ErrExist)
 }
 
@@ -125,6 +128,25 @@ func (s Staging) explainLoss(ctx context.Context, files *blockstore.Client) erro
 // Part is a private file and its name in the output.
 type Part struct{ Private, Public string }
 
+// Renamer is a file system.
+type Renamer interface {
+	Rename(ctx context.Context, from, to string) error
+}
+
+// MoveParts moves private files to their public names in another folder.
+func MoveParts(ctx context.Context, files Renamer, parts []Part, from, to string) error {
+	renames, renaming := errgroup.WithContext(ctx)
+	renames.SetLimit(parallelRenames)
+	for _, part := range parts {
+		renames.Go(func() error {
+			err := files.Rename(renaming, path.Join(from, part.Private), path.Join(to, part.Public))
+			slog.Debug("part moved", "name", part.Public, "error", err)
+			return err
+		})
+	}
+	return renames.Wait()
+}
+
 // Disassemble undoes whatever earlier masters had assembled. private gives the
 // names to restore, by inode number, and other files are removed. It returns
 // the numbers of those that it restored.
@@ -149,19 +171,10 @@ func (s Staging) Disassemble(ctx context.Context, files *blockstore.Client, mast
 // Assemble moves parts into the future output, which must be empty, and marks it
 // complete. A note that is not empty is kept for ReadNote.
 func (s Staging) Assemble(ctx context.Context, files *blockstore.Client, master int, parts []Part, note []byte) error {
-	renames, renaming := errgroup.WithContext(ctx)
-	renames.SetLimit(parallelRenames)
-	for _, part := range parts {
-		renames.Go(func() error {
-			err := files.Rename(renaming, s.Path(part.Private), path.Join(s.heldBy(master), part.Public))
-			slog.Debug("part moved", "name", part.Public, "error", err)
-			return err
-		})
-	}
-	if err := renames.Wait(); err != nil {
+	if err := MoveParts(ctx, files, parts, s.Dir, s.heldBy(master)); err != nil {
 		return err
 	}
-	marker := path.Join(s.heldBy(master), successName)
+	marker := path.Join(s.heldBy(master), SuccessName)
 	if err := files.WriteFile(ctx, marker, nil, blockstore.CreateOptions{NoParents: true}); err != nil {
 		return err
 	}
@@ -180,7 +193,7 @@ func noteKey(chunk int) string { return "user.tusker.job." + strconv.Itoa(chunk)
 // ReadNote returns the note of a published output. It lives in extended
 // attributes of _SUCCESS, so it outlasts the staging folder and changes no file.
 func (s Staging) ReadNote(ctx context.Context, files *blockstore.Client) (note []byte, err error) {
-	attributes, err := files.XAttrs(ctx, path.Join(s.Output, successName))
+	attributes, err := files.XAttrs(ctx, path.Join(s.Output, SuccessName))
 	for i := 0; attributes[noteKey(i)] != nil; i++ {
 		note = append(note, attributes[noteKey(i)]...)
 	}
@@ -191,7 +204,7 @@ func (s Staging) ReadNote(ctx context.Context, files *blockstore.Client) (note [
 func (s Staging) Publish(ctx context.Context, files *blockstore.Client, master int) error {
 	err := files.Rename(ctx, s.heldBy(master), s.Output)
 	if errors.Is(err, fs.ErrExist) {
-		return taken(s.Output)
+		return Taken(s.Output)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"tusker/compute/internal/statusline"
 	"tusker/compute/internal/yarnpb"
 )
 
@@ -60,9 +61,10 @@ func TestStatusFitsAReportAndKeepsTheNewest(t *testing.T) {
 
 func TestTerminalKeepsProgressOnItsLastLine(t *testing.T) {
 	var out strings.Builder
-	p := printer{out: &out, terminal: true}
+	p := printer{statusline.Printer{Out: &out, Terminal: true}}
 	p.event(Event{Kind: TaskSucceeded, MapsDone: 1, Maps: 2, Reduces: 1})
 	p.event(Event{Kind: TaskKilled, Task: "map 1", Attempt: 1, MapsDone: 1, Maps: 2, Reduces: 1})
+	const eraseLine = "\r\x1b[K"
 	const progress = eraseLine + "map 1/2  reduce 0/1 "
 	if want := progress + eraseLine + "map 1, attempt 1, killed\n" + progress; out.String() != want {
 		t.Errorf("printed %q", out.String())

@@ -241,10 +241,7 @@ func newScheduler(p *plan, s *settings.Settings, master int) *stage.Scheduler {
 		Patience:         patience,
 		MaxFetchFailures: settings.FetchFailures.Get(s),
 		MaxRollbacks:     maxRollbacks,
-		Speculation: stage.Speculation{
-			Deviations: settings.SlowTaskThreshold.Get(s), MinRuntime: settings.SlowTaskMinRuntime.Get(s), MinTwins: settings.MinTwins.Get(s),
-			ShareOfTasks: settings.TwinsOfAllTasks.Get(s), ShareOfRunning: settings.TwinsOfRunningTasks.Get(s),
-		},
+		Speculation:      stagehost.Speculation(s),
 	})
 }
 

@@ -78,26 +78,17 @@ func workerSize(s *settings.Settings) *yarnpb.Resources {
 	}
 }
 
-// countSlots returns how many workers the nodes could run at once, at least one.
-func countSlots(nodes []*yarnpb.NodeStatus, size *yarnpb.Resources) int64 {
-	var slots int64
-	for _, n := range nodes {
-		slots += min(n.Capacity.MemoryMib/size.MemoryMib, n.Capacity.Vcores/size.Vcores)
-	}
-	return max(slots, 1)
-}
-
 // divide chooses the splits and the number of reducers.
 func (p *plan) divide(blocks []textinput.Block, job Job, slots int64, s *settings.Settings) error {
 	weight := textinput.Weight(blocks)
 	size := min(settings.SplitMaxSize.Get(s), max(weight/slots, minSplitBytes))
 	if job.LikeHadoop {
-		size = max(totalBytes(blocks)/int64(max(settings.StreamMaps.Get(s), 1)), 1)
+		size = max(textinput.Bytes(blocks)/int64(max(settings.StreamMaps.Get(s), 1)), 1)
 		if settings.SplitMaxSize.IsSet(s) {
 			size = min(size, settings.SplitMaxSize.Get(s))
 		}
 	}
-	if totalBytes(blocks)/size > maxMaps {
+	if textinput.Bytes(blocks)/size > maxMaps {
 		return fmt.Errorf("the input would need more than %d map tasks; raise %s", maxMaps, settings.SplitMaxSize.Key())
 	}
 	if job.LikeHadoop {
@@ -117,16 +108,9 @@ func (p *plan) divide(blocks []textinput.Block, job Job, slots int64, s *setting
 	return nil
 }
 
-func totalBytes(blocks []textinput.Block) (total int64) {
-	for _, b := range blocks {
-		total += b.Length
-	}
-	return total
-}
-
 // samplePieces returns about n short pieces, spread evenly over the input.
 func samplePieces(blocks []textinput.Block, n int) []textinput.Piece {
-	step := max(totalBytes(blocks)/int64(n), sampleBytes)
+	step := max(textinput.Bytes(blocks)/int64(n), sampleBytes)
 	var pieces []textinput.Piece
 	var next int64 // relative to the current block
 	for _, b := range blocks {

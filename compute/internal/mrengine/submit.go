@@ -12,6 +12,7 @@ import (
 
 	"tusker/blockstore"
 	"tusker/compute/internal/commit"
+	"tusker/compute/internal/stagehost"
 	"tusker/compute/internal/submission"
 	"tusker/compute/internal/textinput"
 	"tusker/compute/internal/yarnclient"
@@ -64,7 +65,7 @@ func Submit(ctx context.Context, submission Submission) (Result, error) {
 	}
 	defer yarn.Close()
 	s := &submitter{Submission: submission, files: files, yarn: yarn, printer: newPrinter(submission.Progress)}
-	defer s.printer.erase()
+	defer s.printer.Erase()
 	return s.run(ctx)
 }
 
@@ -94,7 +95,7 @@ func (s *submitter) run(ctx context.Context) (Result, error) {
 	}
 	s.result.Application = application.Id
 	s.printer.result(s.result)
-	s.printer.line(fmt.Sprintf("%s wrote %s in %v", application.Id, p.Staging.Output, time.Since(began).Round(time.Millisecond)))
+	s.printer.Println(fmt.Sprintf("%s wrote %s in %v", application.Id, p.Staging.Output, time.Since(began).Round(time.Millisecond)))
 	return *s.result, nil
 }
 
@@ -122,7 +123,7 @@ func (s *submitter) plan(ctx context.Context) (*plan, *yarnpb.Submission, error)
 	if p.Parts, err = newPartFormat(s.Job, s.Settings); err != nil {
 		return nil, nil, err
 	}
-	if err := p.divide(blocks, s.Job, countSlots(nodes, workerSize(s.Settings)), s.Settings); err != nil {
+	if err := p.divide(blocks, s.Job, stagehost.Slots(nodes, workerSize(s.Settings)), s.Settings); err != nil {
 		return nil, nil, err
 	}
 	if s.Job.Keys != nil && p.Reducers > 1 {

@@ -8,6 +8,9 @@ import (
 
 const differed = "gave different output when it ran again"
 
+// JobEnded is the cause of what is killed or undone for that reason alone.
+const JobEnded = "its job has ended"
+
 // HandedOut says why a sealed output must not differ.
 const HandedOut = "results that depend on its earlier output have been handed out; make its code deterministic, or checkpoint it"
 
@@ -40,6 +43,11 @@ func (s *Scheduler) Succeeded(a Attempt, digest uint64) {
 		return
 	}
 	s.stages[a.Stage].finished.add(s.now-r.began, r.work)
+	if s.Done() {
+		// Its output might differ, and the results are on their way.
+		s.Killed(a, JobEnded)
+		return
+	}
 	differs := t.hasDigest && t.digest != digest
 	if differs && t.sealed {
 		s.killRuns(t, differed)
@@ -58,7 +66,7 @@ func (s *Scheduler) choose(t *task, a Attempt, digest uint64) {
 	s.move(t, done)
 	if t.hasDigest && t.digest != digest {
 		s.rollBack(t, differed)
-		s.countRollback(TaskError{Task: s.Name(t.id), Input: t.Input})
+		s.countRollback(TaskError{ID: t.id, Task: s.Name(t.id), Input: t.Input})
 	}
 	t.digest, t.hasDigest = digest, true
 }

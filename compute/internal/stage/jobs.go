@@ -53,13 +53,13 @@ func (s *Scheduler) Seal() {
 			t.sealed = t.hasDigest
 		}
 	}
-	s.Abandon("its job has ended")
+	s.Abandon()
 }
 
 // Abandon ends a job and undoes its work, which leaves room for the next one.
-func (s *Scheduler) Abandon(cause string) {
+func (s *Scheduler) Abandon() {
 	for _, st := range s.touched {
-		s.discard(st, cause)
+		s.discard(st, JobEnded)
 		st.touched, st.slow = false, nil
 		for _, t := range st.tasks {
 			t.failures, t.fetchFailures, t.failedOn = 0, 0, nil
@@ -70,3 +70,6 @@ func (s *Scheduler) Abandon(cause string) {
 	}
 	s.touched, s.results, s.rollbacks, s.err = nil, nil, 0, nil
 }
+
+// Tasks counts a stage's tasks.
+func (s *Scheduler) Tasks(stage int) int { return len(s.stages[stage].tasks) }

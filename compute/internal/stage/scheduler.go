@@ -209,6 +209,6 @@ func remove[T comparable](items []T, item T) []T {
 
 func (s *Scheduler) failJob(t *task, problem, cause string) {
 	if s.err == nil {
-		s.err = &TaskError{s.Name(t.id), t.Input, problem, cause}
+		s.err = &TaskError{t.id, s.Name(t.id), t.Input, problem, cause}
 	}
 }

@@ -109,6 +109,7 @@ func (r Record) Lasting() bool {
 
 // TaskError is the failure of a job because of one of its tasks.
 type TaskError struct {
+	ID      TaskID
 	Task    string // such as "map 3"
 	Input   string
 	Problem string

@@ -187,8 +187,7 @@ func (h *Host) loop() error {
 }
 
 func (h *Host) advance() {
-	if h.verdict != nil {
-		h.settle()
+	if h.settle(); h.verdict != nil {
 		h.feedWorkers()
 		h.settle()
 		if err := errors.Join(h.err, h.Scheduler.Err()); err != nil || h.Scheduler.Done() {
@@ -252,7 +251,7 @@ func (h *Host) assignment(w *worker) (*stagepb.Assignment, error) {
 		return nil, err
 	}
 	assignment := &stagepb.Assignment{
-		Stage: uint32(w.attempt.Stage), Partition: uint32(w.attempt.Partition), Attempt: uint32(w.attempt.Number),
+		Stage: uint64(w.attempt.Stage), Partition: uint32(w.attempt.Partition), Attempt: uint32(w.attempt.Number),
 		Name: OutputName(w.attempt), Task: description,
 	}
 	if !w.knowsJob {

@@ -385,7 +385,7 @@ type Assignment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The engine's description of the job; in a worker's first assignment only.
 	Job       []byte `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	Stage     uint32 `protobuf:"varint,2,opt,name=stage,proto3" json:"stage,omitempty"`
+	Stage     uint64 `protobuf:"varint,2,opt,name=stage,proto3" json:"stage,omitempty"`
 	Partition uint32 `protobuf:"varint,3,opt,name=partition,proto3" json:"partition,omitempty"`
 	// A file name that no other attempt of the application has.
 	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
@@ -436,7 +436,7 @@ func (x *Assignment) GetJob() []byte {
 	return nil
 }
 
-func (x *Assignment) GetStage() uint32 {
+func (x *Assignment) GetStage() uint64 {
 	if x != nil {
 		return x.Stage
 	}
@@ -562,7 +562,7 @@ const file_compute_internal_stagepb_stage_proto_rawDesc = "" +
 	"\n" +
 	"Assignment\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\fR\x03job\x12\x14\n" +
-	"\x05stage\x18\x02 \x01(\rR\x05stage\x12\x1c\n" +
+	"\x05stage\x18\x02 \x01(\x04R\x05stage\x12\x1c\n" +
 	"\tpartition\x18\x03 \x01(\rR\tpartition\x12\x12\n" +
 	"\x04name\x18\x04 \x01(\tR\x04name\x12\x12\n" +
 	"\x04task\x18\x05 \x01(\fR\x04task\x12+\n" +

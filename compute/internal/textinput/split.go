@@ -58,6 +58,14 @@ func Weight(blocks []Block) (weight int64) {
 	return weight
 }
 
+// Bytes adds up the blocks' lengths.
+func Bytes(blocks []Block) (total int64) {
+	for _, b := range blocks {
+		total += b.Length
+	}
+	return total
+}
+
 // bin collects the parts of one split, by their indexes.
 type bin struct {
 	parts  []int
@@ -93,6 +101,37 @@ func Pack(blocks []Block, size int64) []Split {
 	var splits []Split
 	for _, b := range joinSmall(bins, capacity) {
 		splits = append(splits, b.split(parts))
+	}
+	return splits
+}
+
+// PackInOrder is Pack for a reader to whom the order of records matters: it
+// joins only neighbours.
+func PackInOrder(blocks []Block, size int64) []Split { return joinNeighbours(cut(blocks, size), size) }
+
+// PackWhole is PackInOrder with one piece for each file, even an empty one.
+func PackWhole(blocks []Block, size int64) []Split {
+	var files []Block
+	for _, b := range blocks {
+		if b.Offset == 0 {
+			b.Length = b.FileSize
+			files = append(files, b)
+		}
+	}
+	return joinNeighbours(files, size)
+}
+
+func joinNeighbours(parts []Block, size int64) (splits []Split) {
+	var open bin
+	for i := range parts {
+		weight := Weight(parts[i : i+1])
+		if open.parts != nil && open.weight+weight > withSlack(size)+openCost {
+			splits, open = append(splits, open.split(parts)), bin{}
+		}
+		open.parts, open.weight = append(open.parts, i), open.weight+weight
+	}
+	if open.parts != nil {
+		splits = append(splits, open.split(parts))
 	}
 	return splits
 }

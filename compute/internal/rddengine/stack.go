@@ -1,0 +1,52 @@
+package rddengine
+
+import (
+	"fmt"
+	"iter"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+const (
+	maxFrames = 256
+	// shownFrames fit in the cause that an executor may send.
+	shownFrames = 12
+)
+
+var ownFrames = []string{"runtime.", "iter.", "tusker/compute/internal/", "tusker/compute/rdd.", "tusker/compute/stream."}
+
+// userFrames yields the calls under way that are not the engine's, innermost first.
+func userFrames() iter.Seq[runtime.Frame] {
+	return func(yield func(runtime.Frame) bool) {
+		var counters [maxFrames]uintptr
+		frames := runtime.CallersFrames(counters[:runtime.Callers(0, counters[:])])
+		for more := true; more; {
+			var frame runtime.Frame
+			frame, more = frames.Next()
+			own := slices.ContainsFunc(ownFrames, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
+			if !own && !yield(frame) {
+				return
+			}
+		}
+	}
+}
+
+func callSite() string {
+	for frame := range userFrames() {
+		return fmt.Sprint(path.Base(frame.File), ":", frame.Line)
+	}
+	return ""
+}
+
+// describePanic is for the deferred function that has recovered value.
+func describePanic(value any) error {
+	var stack []string
+	for frame := range userFrames() {
+		if stack = append(stack, fmt.Sprintf("\n%s\n\t%s:%d", frame.Function, frame.File, frame.Line)); len(stack) == shownFrames {
+			break
+		}
+	}
+	return fmt.Errorf("panic: %v%s", value, strings.Join(stack, ""))
+}

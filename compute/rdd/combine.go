@@ -1,0 +1,210 @@
+package rdd
+
+import (
+	"bytes"
+	"slices"
+	"unsafe"
+
+	"tusker/compute/internal/codec"
+	"tusker/compute/internal/rddengine"
+	"tusker/compute/internal/shuffle"
+)
+
+// ReduceByKey folds each key's values into one. f must be associative. It may
+// change and return its first argument.
+func ReduceByKey[K, V any](r RDD[Pair[K, V]], f func(a, b V) V, options ...Option) RDD[Pair[K, V]] {
+	return reduceByKey("ReduceByKey", r, f, options)
+}
+
+func reduceByKey[K, V any](operator string, r RDD[Pair[K, V]], f func(a, b V) V, options []Option) RDD[Pair[K, V]] {
+	rddengine.Require[Pair[K, V]](operator)
+	if n := readOptions(operator, options).partitionsOr(r.use(operator).Partitions); !isPlaced(r, n) {
+		r = combined(operator, r, n, func(t *task) fold[V, V] { return fold[V, V]{first: cloner[V](t), add: f, merge: f} }, true)
+	}
+	return foldRuns(operator, r, func(t *task) fold[V, V] { return fold[V, V]{first: cloner[V](t), add: f} })
+}
+
+// AggregateByKey folds each key's values into a sum of another type. zero returns
+// a new, empty sum. add and merge may change and return their first argument.
+func AggregateByKey[K, V, A any](r RDD[Pair[K, V]], zero func() A, add func(A, V) A, merge func(a, b A) A, options ...Option) RDD[Pair[K, A]] {
+	const operator = "AggregateByKey"
+	rddengine.Require[Pair[K, A]](operator)
+	summing := func(*task) fold[V, A] {
+		return fold[V, A]{func(value V) A { return add(zero(), value) }, add, merge}
+	}
+	n := readOptions(operator, options).partitionsOr(r.use(operator).Partitions)
+	if isPlaced(r, n) {
+		return foldRuns(operator, r, summing)
+	}
+	return foldRuns(operator, combined(operator, r, n, summing, false), func(t *task) fold[A, A] {
+		return fold[A, A]{first: cloner[A](t), add: merge}
+	})
+}
+
+// Distinct keeps one of each set of equal records.
+func Distinct[T any](r RDD[T], options ...Option) RDD[T] {
+	const operator = "Distinct"
+	rddengine.Require[T](operator)
+	r.use(operator)
+	keys := Map(r, func(record T) Pair[T, struct{}] { return Pair[T, struct{}]{Key: record} })
+	once := reduceByKey(operator, keys, func(a, _ struct{}) struct{} { return a }, options)
+	return Map(once, func(pair Pair[T, struct{}]) T { return pair.Key })
+}
+
+// isPlaced reports whether r's keys are together already, in n partitions.
+func isPlaced[T any](r RDD[T], n int) bool { return r.ref().Node().Layout != 0 && r.Partitions() == n }
+
+// fold sums up values. first returns a sum that add and merge may change.
+type fold[V, A any] struct {
+	first func(V) A
+	add   func(A, V) A
+	merge func(A, A) A
+}
+
+// cloner returns a function whose copies share no memory with their originals.
+func cloner[T any](t *task) func(T) T {
+	c := rddengine.CodecIn[T](t)
+	if c.Flat() {
+		return func(value T) T { return value }
+	}
+	return func(value T) T { return decode(t, c, slices.Clone(c.Encode(value))) }
+}
+
+// runs tells where one key's records end and the next one's start.
+type runs[K any] struct {
+	keys    *codec.Codec[K]
+	started bool
+	key     K
+	encoded []byte
+}
+
+func newRuns[K any](t *task) *runs[K] { return &runs[K]{keys: rddengine.CodecIn[K](t)} }
+
+// advance reports whether key starts a run. It first calls end for the one before.
+func (r *runs[K]) advance(key K, end func()) bool {
+	encoded := r.keys.Encode(key)
+	if r.started && bytes.Equal(encoded, r.encoded) {
+		return false
+	}
+	r.finish(end)
+	r.started, r.key, r.encoded = true, key, append(r.encoded[:0], encoded...)
+	return true
+}
+
+func (r *runs[K]) finish(end func()) {
+	if r.started {
+		end()
+	}
+}
+
+// foldRuns folds an RDD whose keys are in order.
+func foldRuns[K, V, A any](operator string, r RDD[Pair[K, V]], newFold func(*task) fold[V, A]) RDD[Pair[K, A]] {
+	return derive(keepingKeys(operator, r), func(t *task, p int, emit func(Pair[K, A])) {
+		f, run := newFold(t), newRuns[K](t)
+		var sum A
+		end := func() { emit(Pair[K, A]{run.key, sum}) }
+		r.each(t, p, func(pair Pair[K, V]) {
+			if run.advance(pair.Key, end) {
+				sum = f.first(pair.Value)
+			} else {
+				sum = f.add(sum, pair.Value)
+			}
+		})
+		run.finish(end)
+	}, r.ref())
+}
+
+// combined shuffles r by hash, folding what it can on the way out. same says
+// that V is A, and first only copies.
+func combined[K, V, A any](operator string, r RDD[Pair[K, V]], n int, newFold func(*task) fold[V, A], same bool) RDD[Pair[K, A]] {
+	return shuffled(node{Operator: operator, Partitions: n, Layout: rddengine.Hashed}, r.ref(), func(t *task, p int) shuffle.Output {
+		f, half := newFold(t), len(t.Buffer())/16*8
+		keys, sums, byHash := rddengine.CodecIn[K](t), rddengine.CodecIn[A](t), shuffle.ByHash(n)
+		return t.WriteShuffle(t.Buffer()[half:], n, mergeSorted(t, f.merge), func(sorter *shuffle.Sorter) {
+			sink := func(key []byte, sum A) {
+				sorter.Add(byHash(key), key, sums.Encode(sum))
+				t.Check(sorter.Err())
+			}
+			var table *shuffle.Table[A]
+			if sums.Flat() {
+				table = shuffle.NewTable(t.Buffer()[:half], f.merge, sink)
+			}
+			switch {
+			case table == nil:
+				boxes := newBoxes(t, t.Buffer()[:half], f, sink)
+				r.each(t, p, func(pair Pair[K, V]) { boxes.add(keys.Encode(pair.Key), pair.Value) })
+				boxes.flush()
+				return
+			case same:
+				table := any(table).(*shuffle.Table[V])
+				r.each(t, p, func(pair Pair[K, V]) { table.Add(keys.Encode(pair.Key), pair.Value) })
+			default:
+				r.each(t, p, func(pair Pair[K, V]) { table.Add(keys.Encode(pair.Key), f.first(pair.Value)) })
+			}
+			table.Flush()
+		})
+	}, readPairs[K, A])
+}
+
+// mergeSorted folds what is left of equal keys when a sorter spills or finishes.
+func mergeSorted[A any](t *task, merge func(A, A) A) shuffle.Combiner {
+	sums := rddengine.CodecIn[A](t) // Its own, because a spill can start while another's bytes are in use.
+	return func(in *shuffle.Groups, emit func(key, value []byte)) error {
+		for key, ok := in.NextKey(); ok; key, ok = in.NextKey() {
+			result, _ := in.NextValue()
+			if next, more := in.NextValue(); more {
+				sum := decode(t, sums, result)
+				for ; more; next, more = in.NextValue() {
+					sum = merge(sum, decode(t, sums, next))
+				}
+				result = sums.Encode(sum)
+			}
+			emit(key, result)
+		}
+		return nil
+	}
+}
+
+// boxes lets a table, which is outside the heap, fold sums that hold pointers:
+// it is given their indexes. Sums are taken to be no larger than those that went
+// into them, and all are handed on once that much has gone in.
+type boxes[V, A any] struct {
+	fold[V, A]
+	table      *shuffle.Table[int32] // nil if there is no room for one
+	sink       func([]byte, A)
+	codec      *codec.Codec[A]
+	sums       []A
+	size, room int
+}
+
+func newBoxes[V, A any](t *task, buffer []byte, f fold[V, A], sink func([]byte, A)) *boxes[V, A] {
+	b := &boxes[V, A]{fold: f, sink: sink, codec: rddengine.CodecIn[A](t), room: 2 * t.GroupBytes()}
+	b.table = shuffle.NewTable(buffer, func(i, j int32) int32 {
+		var none A
+		b.sums[i], b.sums[j] = f.merge(b.sums[i], b.sums[j]), none
+		return i
+	}, func(key []byte, i int32) { sink(key, b.sums[i]) })
+	return b
+}
+
+func (b *boxes[V, A]) add(key []byte, value V) {
+	sum := b.first(value)
+	if b.table == nil {
+		b.sink(key, sum)
+		return
+	}
+	const allocationBytes = 32
+	b.size += int(unsafe.Sizeof(sum)) + len(b.codec.Encode(sum)) + allocationBytes
+	b.sums = append(b.sums, sum)
+	if b.table.Add(key, int32(len(b.sums)-1)); b.size > b.room || len(b.sums) == 1<<30 {
+		b.flush()
+	}
+}
+
+func (b *boxes[V, A]) flush() {
+	if b.table != nil {
+		b.table.Flush()
+	}
+	clear(b.sums)
+	b.sums, b.size = b.sums[:0], 0
+}
