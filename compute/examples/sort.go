@@ -1,31 +1,7 @@
 package examples
 
-import (
-	"bufio"
+import "tusker/compute/rdd"
 
-	"tusker/compute/mapreduce"
-)
-
-// sortLines makes each line a key, and lets the shuffle do the work.
-var sortLines = mapreduce.Define("mr-sort", func(p paths) mapreduce.Job[string, struct{}] {
-	return mapreduce.Job[string, struct{}]{
-		Inputs:     []string{p.in},
-		Recursive:  true,
-		Output:     p.out,
-		TotalOrder: true,
-		Map: func(line mapreduce.Line, emit func(string, struct{})) error {
-			emit(line.Text, struct{}{})
-			return nil
-		},
-		Reduce: writeCopies,
-	}
+var sortLines = rdd.Define("sort", func(b *rdd.Builder, p paths) rdd.Action[int64] {
+	return rdd.Save(rdd.Sort(rdd.TextFile(b, p.in)), rdd.Text(), p.out)
 })
-
-func writeCopies(line string, copies *mapreduce.Values[struct{}], out *bufio.Writer) error {
-	for range copies.All() {
-		if _, err := out.Write(append(append(out.AvailableBuffer(), line...), '\n')); err != nil {
-			return err
-		}
-	}
-	return nil
-}
