@@ -14,7 +14,7 @@ import (
 const (
 	parquetSuffix = ".parquet"
 	// rowGroupBytes of values, before compression, end a row group, which a writer holds in memory.
-	rowGroupBytes = 16 << 20
+	rowGroupBytes = 8 << 20
 	// valueBytes is what a value counts for besides the bytes of a string.
 	valueBytes    = 8
 	secondsPerDay = 24 * 60 * 60
