@@ -8,6 +8,8 @@ import (
 
 	"tusker/compute/rdd"
 	"tusker/compute/source"
+	"tusker/compute/source/kafka"
+	"tusker/compute/source/mqtt"
 	"tusker/compute/stream"
 )
 
@@ -32,8 +34,12 @@ func sourceAt(address string) source.Source {
 	if !found {
 		return source.Directory{Path: address}
 	}
-	host, _, _ := strings.Cut(rest, "/")
+	host, topic, _ := strings.Cut(rest, "/")
 	switch strings.ToLower(scheme) {
+	case "kafka":
+		return kafka.Source{Brokers: strings.Split(host, ","), Topics: []string{topic}}
+	case "mqtt":
+		return mqtt.Source{Broker: host, ClientID: "tusker-wordcount-" + topic, Topics: []string{topic}}
 	case "http":
 		return source.HTTP{Address: host}
 	case "tcp":
