@@ -8,6 +8,7 @@ import (
 	"hash/fnv"
 	"io"
 	"io/fs"
+	"log/slog"
 	"math"
 	"path"
 	"slices"
@@ -29,6 +30,8 @@ const (
 	minPartBytes = 1 << 20
 )
 
+var errRemoved = errors.New("was removed or replaced before its batch was done; move it back, or set SkipLost to go on without it")
+
 // Directory reads the lines of the files in a folder of the cluster's file system,
 // at any depth: those that are there at the first start, and then every new one,
 // whatever its name and time.
@@ -42,6 +45,9 @@ const (
 // counts as a new one. So in local mode, move finished files in.
 type Directory struct {
 	Path string
+	// SkipLost logs a file that was removed before its batch was done, and goes on
+	// without it. Otherwise that stops the stream.
+	SkipLost bool
 }
 
 // clusterFS is what the cluster's file system offers beyond fs.FS.
@@ -261,6 +267,10 @@ func (d Directory) readStretch(ctx context.Context, files fs.FS, s stretch, emit
 	if errors.Is(err, fs.ErrNotExist) {
 		file, err = d.openRenamed(files, s)
 	}
+	if errors.Is(err, errRemoved) && d.SkipLost {
+		slog.WarnContext(ctx, "a stream skips a file that is gone", "file", s.File)
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -310,5 +320,5 @@ func (d Directory) openRenamed(files fs.FS, s stretch) (fs.File, error) {
 	if i := slices.IndexFunc(listing, func(f listedFile) bool { return f.id == s.ID }); i >= 0 {
 		return openExactly(files, listing[i].name, s)
 	}
-	return nil, fmt.Errorf("%s was removed or replaced before its batch was done; move it back, or start the stream with a new checkpoint: %w", s.File, fs.ErrNotExist)
+	return nil, fmt.Errorf("%s %w", s.File, errRemoved)
 }

@@ -169,6 +169,11 @@ func TestDirectoryReadsWhatWasPlannedOrFails(t *testing.T) {
 	delete(files.MapFS, watched+"b")
 	_, err = stream.Read(t.Context())
 	wantError(t, err, "/home/in/a was removed or replaced")
+	warnings := sourcetest.Warnings(t)
+	stream.Source = source.Directory{Path: "in", SkipLost: true}
+	if got, err := stream.Read(t.Context()); err != nil || len(got) > 0 || !strings.Contains(<-warnings, "/home/in/a") {
+		t.Errorf("with SkipLost: %v, %v", got, err)
+	}
 }
 
 func TestLocalDirectoryTakesAChangedFileForANewOne(t *testing.T) {

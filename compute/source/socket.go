@@ -29,8 +29,9 @@ const (
 )
 
 var (
-	errLongLine = fmt.Errorf("a line is longer than the limit of %d MiB", textinput.MaxLineBytes>>20)
-	errHTTP     = errors.New("the peer speaks HTTP; use the HTTP source for that")
+	errLongLine  = fmt.Errorf("a line is longer than the limit of %d MiB", textinput.MaxLineBytes>>20)
+	errNotStored = errors.New("lines were not stored")
+	errHTTP      = errors.New("the peer speaks HTTP; use the HTTP source for that")
 
 	// A web page can make a browser send a request to a port on loopback.
 	browserRequest = regexp.MustCompile(`^(GET|HEAD|POST|OPTIONS) /\S* HTTP/1\.[01]$`)
@@ -69,7 +70,7 @@ func (s Socket) Receive(ctx context.Context, store Store) error {
 		if err == nil {
 			err = lines.receive(ctx, conn, waiter.Over)
 		}
-		if errors.Is(err, errLongLine) {
+		if errors.Is(err, errLongLine) || errors.Is(err, errNotStored) {
 			return fmt.Errorf("%s: %w", address, err)
 		}
 		if err := waiter.Wait(ctx, err); err != nil {
@@ -140,7 +141,7 @@ func (l lineReceiver) receive(ctx context.Context, conn net.Conn, progress func(
 		buffered, _ := in.Peek(in.Buffered()) // It cannot fail for what is buffered.
 		if bytes.IndexByte(buffered, '\n') < 0 || len(records) == maxStoredAtOnce || len(line) > socketBufferBytes {
 			if err := l.store(ctx, records); err != nil {
-				return err
+				return fmt.Errorf("%w: %w", errNotStored, err)
 			}
 			progress()
 			records = nil

@@ -2,14 +2,13 @@
 //
 // It joins no consumer group: its offsets are in the stream's checkpoint. It reads
 // what transactions have committed. If records that it has yet to read are gone, because
-// of retention, a truncated log or a topic that was made anew, it fails and does not skip them.
+// of retention, a truncated log or a topic that was made anew, it fails unless told to skip them.
 // Only compaction can make a second reading differ, by dropping superseded records.
 package kafka
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"slices"
@@ -34,6 +33,8 @@ type Source struct {
 	Group string
 	TLS   *source.TLS // Nil for no encryption.
 	SASL  SASL
+	// SkipLost logs records that are gone, and goes on without them. Otherwise they stop the stream.
+	SkipLost bool
 }
 
 // Start says where a stream without a checkpoint begins. The zero value means the earliest
@@ -111,16 +112,4 @@ func (s Source) Commit(ctx context.Context, _ fs.FS, position []byte) error {
 		slog.WarnContext(ctx, "a stream's offsets did not reach its consumer group", "group", s.Group, "cause", err)
 	}
 	return nil
-}
-
-func lost(name partitionName, format string, args ...any) error {
-	return fmt.Errorf("%s: %s; to go on without those records, start the stream with a new checkpoint", name, fmt.Sprintf(format, args...))
-}
-
-func expired(name partitionName, next, earliest int64) error {
-	return lost(name, "offsets %d to %d were removed, by retention or by hand, before they were read", next, earliest-1)
-}
-
-func truncated(name partitionName, at, planned int64) error {
-	return lost(name, "the log was truncated to offset %d after it had reached %d", at, planned)
 }

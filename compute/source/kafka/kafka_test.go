@@ -185,34 +185,55 @@ func TestPassingFailuresOfAFetchLoseNothing(t *testing.T) {
 	}
 }
 
-func TestLostRecordsAreAnError(t *testing.T) {
-	for want, lose := range map[string]func(cluster, *sourcetest.Stream){
-		"were removed, by retention": func(c cluster, _ *sourcetest.Stream) { must(t, c.DeleteRecords("t", 0, 3)) },
-		"deleted and created again": func(c cluster, _ *sourcetest.Stream) {
+func TestLostRecordsAreAnErrorUnlessSkipped(t *testing.T) {
+	for _, test := range []struct {
+		lose    func(cluster, *sourcetest.Stream)
+		failure string
+		rest    []string // Of the batch that was planned, and the next.
+	}{
+		{func(c cluster, _ *sourcetest.Stream) {
+			c.produce(0, "d")
+			must(t, c.DeleteRecords("t", 0, 3))
+		}, "were removed, by retention", []string{"d"}},
+		{func(c cluster, _ *sourcetest.Stream) {
 			must(t, errors.Join(c.DeleteTopic("t"), c.CreateTopic("t", 1, nil)))
-			c.produce(0, "w", "x", "y", "z")
-		},
-		`the topic "t": it does not exist`: func(c cluster, _ *sourcetest.Stream) { must(t, c.DeleteTopic("t")) },
-		// The fake cannot truncate, so the stream is made to have planned more than there is.
-		"truncated to offset 3 after it had reached 5": planTo5,
-		"truncated to offset 3 after": func(c cluster, stream *sourcetest.Stream) {
+			c.produce(0, "x", "y", "z")
+		}, "deleted and created again", []string{"x", "y", "z"}},
+		{planTo5, "truncated to offset 3 after it had reached 5", []string{"a", "b", "c"}},
+		{func(c cluster, stream *sourcetest.Stream) {
 			planTo5(c, stream)
 			c.ShufflePartitionLeaders()
 			c.produce(0, "x", "y", "z")
-		},
+		}, "truncated to offset 3 after it had reached 5", []string{"a", "b", "c", "x", "y", "z"}},
 	} {
 		c := startCluster(t, 1)
 		c.produce(0, "a", "b")
 		stream := c.stream(Start{})
 		stream.Next(t)
 		c.produce(0, "c")
-		lose(c, stream)
+		test.lose(c, stream)
 		_, err := stream.Read(t.Context())
-		wantError(t, err, want)
-		wantError(t, stream.Plan(t.Context()), want)
+		wantError(t, err, test.failure)
+		wantError(t, stream.Plan(t.Context()), test.failure)
+
+		s, warnings := c.source(), sourcetest.Warnings(t)
+		s.SkipLost = true
+		stream.Source = s
+		records, err := stream.Read(t.Context())
+		must(t, err)
+		if wantValues(t, append(records, stream.Next(t)...), test.rest...); !strings.Contains(<-warnings, test.failure) {
+			t.Errorf("%q was not logged", test.failure)
+		}
 	}
 }
 
+func TestMissingTopicIsAnError(t *testing.T) {
+	s := startCluster(t, 1).source()
+	s.Topics = []string{"t", "typo"}
+	wantError(t, (&sourcetest.Stream{Source: s}).Plan(t.Context()), `the topic "typo": it does not exist`)
+}
+
+// planTo5 pretends that the log was once longer, since the fake cannot truncate.
 func planTo5(_ cluster, stream *sourcetest.Stream) {
 	stream.Last.To = []byte(strings.Replace(string(stream.Last.To), `"next":2`, `"next":5`, 1))
 	stream.Last.Parts[0] = []byte(strings.Replace(string(stream.Last.Parts[0]), `"end":2`, `"end":5`, 1))

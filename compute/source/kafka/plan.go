@@ -104,7 +104,13 @@ func (s Source) backlog(ctx context.Context, c client, position map[partitionNam
 		if err == nil && at.Epoch >= 0 && p.epoch > at.Epoch {
 			err = c.checkKept(ctx, p, at)
 		}
-		if err != nil {
+		switch l := s.skipped(ctx, err); {
+		case l != nil && l.kind == lostTopic:
+			delete(position, at.name())
+		case l != nil:
+			at.Next = l.resume
+			position[at.name()] = at
+		case err != nil:
 			return nil, err
 		}
 	}
@@ -130,7 +136,10 @@ func (s Source) backlog(ctx context.Context, c client, position map[partitionNam
 		}
 		// An explicit start may lie beyond an open transaction, which is no loss.
 		if next < start || next > end {
-			if err := c.checkHolds(ctx, p, next, next); err != nil {
+			err := c.checkHolds(ctx, p, next, next)
+			if l := s.skipped(ctx, err); l != nil {
+				next = l.resume
+			} else if err != nil {
 				return nil, err
 			}
 		}

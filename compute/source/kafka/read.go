@@ -29,12 +29,19 @@ func (s Source) Read(ctx context.Context, _ fs.FS, part []byte, emit func(source
 			return err
 		}
 		for i := range spans {
-			p, err := locate(partitions, spans[i].cursor)
-			for err == nil && spans[i].Next < spans[i].End {
-				err = spans[i].advance(ctx, c, p, emit)
-			}
-			if err != nil {
-				return err
+			for rest := &spans[i]; rest.Next < rest.End; {
+				p, err := locate(partitions, rest.cursor)
+				if err == nil {
+					err = rest.advance(ctx, c, p, emit)
+				}
+				switch l := s.skipped(ctx, err); {
+				case l != nil && l.kind == lostStart:
+					rest.Next = l.resume
+				case l != nil:
+					rest.Next = rest.End
+				case err != nil:
+					return err
+				}
 			}
 		}
 		return nil

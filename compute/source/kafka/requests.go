@@ -81,7 +81,7 @@ func locate(partitions map[partitionName]partition, at cursor) (partition, error
 	id := partitions[partitionName{at.Topic, 0}].topicID
 	switch p, ok := partitions[at.name()]; {
 	case strings.Trim(at.TopicID, "0") != "" && id != [16]byte{} && at.TopicID != hex.EncodeToString(id[:]):
-		return p, lost(at.name(), "the topic was deleted and created again")
+		return p, recreated(at.name())
 	case !ok:
 		return p, passing{fmt.Errorf("the partition %s: %w", at.name(), errNoTopic)}
 	case p.epoch >= 0 && p.epoch < at.Epoch:

@@ -13,12 +13,16 @@ import (
 )
 
 func main() {
-	var hadoopErr, pythonErr error
+	var hadoopErr, kafkaErr, pythonErr error
 	var installs sync.WaitGroup
-	installs.Go(func() { _, hadoopErr = peers.InstallHadoop(context.Background()) })
+	installs.Go(func() {
+		// One after the other, since Maven does not lock its local repository.
+		_, hadoopErr = peers.InstallHadoop(context.Background())
+		_, kafkaErr = peers.InstallKafka(context.Background())
+	})
 	installs.Go(func() { _, pythonErr = peers.InstallPython(context.Background()) })
 	installs.Wait()
-	if err := errors.Join(hadoopErr, pythonErr); err != nil {
+	if err := errors.Join(hadoopErr, kafkaErr, pythonErr); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
