@@ -92,7 +92,9 @@ func (h HTTP) Receive(ctx context.Context, store Store) error {
 	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownPatience)
 	defer cancel()
 	_ = server.Shutdown(patience) // Whoever gets no answer sends again.
-	<-served
+	if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return ctx.Err()
 }
 

@@ -259,7 +259,11 @@ func TestMosquittoSource(t *testing.T) {
 	broker.Stop()
 	ctx, cancel := context.WithCancel(t.Context())
 	ended = receive(ctx)
-	defer func() { cancel(); <-ended }()
+	defer func() {
+		if cancel(); !errors.Is(<-ended, context.Canceled) {
+			t.Error("the source had ended by itself")
+		}
+	}()
 	broker.Start()
 	expect(numbered("around a crash ", 300)...)
 

@@ -29,11 +29,9 @@ var randomRecord = rapid.Custom(func(t *rapid.T) source.Record {
 
 // Drivers are deposed while idle or in the middle of a sync, and stay alive.
 func TestLogKeepsWhatItAcknowledged(t *testing.T) {
-	root := t.TempDir()
+	newFolder := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		folder, err := os.MkdirTemp(root, "")
-		must(t, err)
-		ctx, d, dir := context.Background(), newDisk(t, folder), logDir
+		ctx, d, dir := context.Background(), newDisk(t, newFolder()), logDir
 		b := defaultBounds
 		b.segment, b.batch = rapid.Int64Range(1, 600).Draw(t, "segment"), rapid.Int64Range(1, 2000).Draw(t, "batch")
 		current := startDriver(t, d, dir, nil, b)
