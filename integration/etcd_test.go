@@ -158,7 +158,7 @@ func TestFolderOfAnotherClusterIsRefusedUntouched(t *testing.T) {
 func TestUsersProgramsDoNotLinkTheEtcdServer(t *testing.T) {
 	t.Parallel()
 	out, err := exec.Command("go", "list", "-deps",
-		"tusker/blockstore", "tusker/compute/mapreduce", "tusker/coord", "tusker/plugins/storage", "tusker/plugins/executor").Output()
+		"tusker/blockstore", "tusker/compute/mapreduce", "tusker/compute/stream", "tusker/coord", "tusker/plugins/storage", "tusker/plugins/executor").Output()
 	harness.Must(t, err)
 	if !strings.Contains(string(out), "go.etcd.io/etcd/client/v3") || strings.Contains(string(out), "go.etcd.io/etcd/server") {
 		t.Errorf("want etcd's client and not its server among:\n%s", out)

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -58,6 +59,9 @@ func Drive(ctx context.Context, o sparkapp.Options, messages io.Writer, run func
 	}
 	err = errors.New("the driver panicked")
 	defer func() { err = errors.Join(err, session.Finish(ctx, err)) }()
+	if session.Supervised {
+		debug.SetMemoryLimit(session.Env.MemoryMiB << 20 / 4 * 3)
+	}
 	d := &Driver{
 		application: session.Env.Application, master: int(session.Env.Attempt), supervised: session.Supervised,
 		settings: session.Settings, store: store.Cluster(session.Files), scratch: session.Scratch, noteStaging: session.NoteStaging,
@@ -69,9 +73,16 @@ func Drive(ctx context.Context, o sparkapp.Options, messages io.Writer, run func
 	if failure != nil {
 		return failure
 	}
-	defer d.progress.printer.Erase()
-	defer host.Close()
 	d.pool = host
+	var explaining sync.WaitGroup
+	explaining.Go(func() {
+		session.ExplainWaits(host.Context(), func(reason string) {
+			_ = host.Do(func() { d.progress.printer.Println("waiting for an executor: " + reason) }) // It fails only once the wait is over.
+		})
+	})
+	defer d.progress.printer.Erase()
+	defer explaining.Wait()
+	defer host.Close()
 	return run(host.Context(), d)
 }
 
