@@ -69,7 +69,7 @@ func TestMapReduceTaskFaults(t *testing.T) {
 
 	t.Run("Y1 a panic's stack reaches the submitter", func(t *testing.T) {
 		j := c.submit(t, jobSpec{maps: 1, reduces: 1, plans: map[string]string{"reduce": "panic"}, defines: []string{"mapreduce.reduce.maxattempts=1"}})
-		j.requireFailure(nil, "reduce 0 failed once", "planned panic", "faultjob/points.go")
+		j.requireFailure(nil, "reduce 0 failed once", "planned panic", "points/points.go")
 	})
 
 	t.Run("Y4 a hung task is killed with its child, and a working one is not", func(t *testing.T) {

@@ -6,17 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/shirou/gopsutil/v4/process"
 
 	"tusker/blockstore"
 	"tusker/compute/mapreduce"
@@ -137,9 +132,7 @@ func requireSame[T any](t *testing.T, what string, got, want T) {
 
 // faultJob is one run of faultjob.
 type faultJob struct {
-	*harness.Command
-	t       *testing.T
-	cluster *jobCluster
+	pointedProgram
 	in, out string
 	counts  map[string]int // the right output
 	texts   []string       // each map's input
@@ -157,12 +150,7 @@ type jobSpec struct {
 func (c *jobCluster) submit(t *testing.T, spec jobSpec) *faultJob {
 	t.Helper()
 	c.jobs++
-	j := &faultJob{t: t, cluster: c, in: fmt.Sprint("/in/", c.jobs), out: fmt.Sprint("/out/", c.jobs, "/result"), counts: map[string]int{}}
-	harness.Must(t, os.RemoveAll(c.faults))
-	harness.Must(t, os.Mkdir(c.faults, 0o755))
-	for point, plan := range spec.plans {
-		harness.Must(t, os.WriteFile(filepath.Join(c.faults, point+".plan"), []byte(plan), 0o644))
-	}
+	j := &faultJob{in: fmt.Sprint("/in/", c.jobs), out: fmt.Sprint("/out/", c.jobs, "/result"), counts: map[string]int{}}
 	// Each file is too big to share a split, and too small to be cut.
 	const splitBytes, lines = 64 << 10, 5000
 	for m := range spec.maps {
@@ -183,44 +171,8 @@ func (c *jobCluster) submit(t *testing.T, spec jobSpec) *faultJob {
 		fmt.Sprint("mapreduce.input.fileinputformat.split.maxsize=", splitBytes), "mapreduce.reduce.shuffle.read.timeout=2m",
 		"mapreduce.map.speculative=false", "mapreduce.reduce.speculative=false",
 	}, spec.defines...)
-	j.Command = c.Background(nil, harness.Build(t, faultJobPackage), args...)
-	t.Cleanup(func() {
-		if j.Signal(os.Interrupt); t.Failed() {
-			t.Logf("the job printed:\n%s", j.Output())
-		}
-		j.Wait()
-	})
+	j.pointedProgram = c.startPointed(t, spec.plans, nil, harness.Build(t, faultJobPackage), args...)
 	return j
-}
-
-// arrival waits for the nth arrival at a point, and returns its process id.
-func (j *faultJob) arrival(point string, n int) (pid int) {
-	j.t.Helper()
-	harness.Eventually(j.t, fmt.Sprintf("arrival %d at %s", n, point), func() error {
-		text, err := os.Readlink(filepath.Join(j.cluster.faults, fmt.Sprint(point, ".", n)))
-		if err == nil {
-			pid, err = strconv.Atoi(text)
-		}
-		return err
-	})
-	return pid
-}
-
-// requireRuns checks how often tasks' code has reached a point, whatever the events say.
-func (j *faultJob) requireRuns(point string, want int) {
-	j.t.Helper()
-	marks, err := os.ReadFile(filepath.Join(j.cluster.faults, point+".count"))
-	harness.Must(j.t, err)
-	requireSame(j.t, "runs of "+point, len(marks), want)
-}
-
-// nodeOf returns the node that runs one of the job's processes.
-func (j *faultJob) nodeOf(pid int) string {
-	j.t.Helper()
-	environment, err := (&process.Process{Pid: int32(pid)}).Environ()
-	harness.Must(j.t, err)
-	i := slices.IndexFunc(environment, func(v string) bool { return strings.HasPrefix(v, "TUSKER_NODE=") })
-	return strings.TrimPrefix(environment[i], "TUSKER_NODE=")
 }
 
 // awaitHistory waits until the first master has written so many successes into the job's history.
@@ -252,22 +204,6 @@ func (j *faultJob) result() mapreduce.Result {
 	var last struct{ Result mapreduce.Result }
 	harness.Must(j.t, json.Unmarshal([]byte(lines[len(lines)-1]), &last))
 	return last.Result
-}
-
-func (j *faultJob) open(point string) {
-	j.t.Helper()
-	harness.Must(j.t, os.WriteFile(filepath.Join(j.cluster.faults, point+".open"), nil, 0o644))
-}
-
-func (j *faultJob) awaitExit(pid int) {
-	j.t.Helper()
-	harness.Eventually(j.t, "a task's process to end", func() error {
-		// An orphan may stay a zombie where nothing reaps it.
-		if status, _ := (&process.Process{Pid: int32(pid)}).Status(); syscall.Kill(pid, 0) == nil && !slices.Contains(status, process.Zombie) {
-			return fmt.Errorf("process %d lives", pid)
-		}
-		return nil
-	})
 }
 
 // events returns the events printed so far that are of a kind, or all if it is empty.

@@ -101,10 +101,18 @@ func (a steeredApp) requireFailure(phrases ...string) {
 	}
 }
 
-// awaitCleanUp waits until the application has no record, scratch folder, staging folder or container.
+// awaitCleanUp also checks that no staging folder is left.
 func (a steeredApp) awaitCleanUp() {
 	a.t.Helper()
-	files := a.c.FS()
+	a.awaitForgotten()
+	if left, err := a.c.FS().Glob(a.t.Context(), a.output()+"-staging-*"); err != nil || len(left) > 0 {
+		a.t.Errorf("staging folders are left: %v, %v", left, err)
+	}
+}
+
+// awaitForgotten waits until a spark-master's application has no record, scratch folder or container.
+func (a yarnApp) awaitForgotten() {
+	a.t.Helper()
 	harness.Eventually(a.t, "the record of "+a.id+" to go", func() error {
 		_, found, err := a.c.Coord.Get(a.t.Context(), "spark/applications/"+a.id)
 		if found {
@@ -112,11 +120,8 @@ func (a steeredApp) awaitCleanUp() {
 		}
 		return err
 	})
-	if _, err := files.Stat(a.t.Context(), ".tusker/spark/"+a.id); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := a.c.FS().Stat(a.t.Context(), ".tusker/spark/"+a.id); !errors.Is(err, fs.ErrNotExist) {
 		a.t.Errorf("the scratch folder is not gone: %v", err)
-	}
-	if left, err := files.Glob(a.t.Context(), a.output()+"-staging-*"); err != nil || len(left) > 0 {
-		a.t.Errorf("staging folders are left: %v, %v", left, err)
 	}
 	a.awaitNothingLeft()
 }

@@ -4,7 +4,7 @@
 //	faultjob IN OUT [KEY=VALUE]...
 //
 // Its processes pass named points, at which files in the folder $FAULTS decide
-// what happens; see reach. The points are:
+// what happens; see package points. The points are:
 //
 //   - node-NODE and then map-NAME, when a map on that node reads the line "!NAME";
 //   - reduce, at a reducer's first key;
@@ -29,6 +29,7 @@ import (
 
 	"tusker/compute/mapreduce"
 	"tusker/coord/settings"
+	"tusker/integration/internal/points"
 )
 
 type paths struct{ in, out string }
@@ -69,10 +70,10 @@ func mapLine(line mapreduce.Line, emit func(string, tally)) error {
 }
 
 func reachMap(name string) error {
-	if err := reach("node-" + os.Getenv("TUSKER_NODE")); err != nil {
+	if err := points.Reach("node-" + os.Getenv("TUSKER_NODE")); err != nil {
 		return err
 	}
-	return reach("map-" + name)
+	return points.Count("map-" + name)
 }
 
 // reduceGate reaches its point once in each task, which it knows by its writer.
@@ -83,7 +84,7 @@ func (g *reduceGate) pass(out *bufio.Writer) error {
 		return nil
 	}
 	g.current = out
-	return reach("reduce")
+	return points.Count("reduce")
 }
 
 func reducer() func(string, *mapreduce.Values[tally], *bufio.Writer) error {
@@ -99,14 +100,14 @@ func reducer() func(string, *mapreduce.Values[tally], *bufio.Writer) error {
 		}
 		fmt.Fprintf(out, "%s\t%d\n", line, total)
 		if line == "*" {
-			return reach("reduced")
+			return points.Reach("reduced")
 		}
 		return nil
 	}
 }
 
 func main() {
-	slog.SetDefault(slog.New(logPoints{slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})}))
+	slog.SetDefault(slog.New(points.Logged{Handler: slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelDebug})}))
 	mapreduce.Main()
 	if err := submit(paths{os.Args[1], os.Args[2]}, os.Args[3:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -1,4 +1,6 @@
-package main
+// Package points lets a test hold, break and count the processes of a user's
+// program at named points, through files in the folder $FAULTS.
+package points
 
 import (
 	"context"
@@ -18,16 +20,10 @@ import (
 	"tusker/compute/mapreduce"
 )
 
-// reach does what the file POINT.plan says. Its nth word is for the nth process
+// Reach does what the file POINT.plan says. Its nth word is for the nth process
 // or task to get here, which leaves its process id in POINT.n, counting from 1.
-// A task's arrival adds a byte to POINT.count.
-func reach(point string) error {
+func Reach(point string) error {
 	base := filepath.Join(os.Getenv("FAULTS"), point)
-	if point == "reduce" || strings.HasPrefix(point, "map-") {
-		if err := countArrival(base + ".count"); err != nil {
-			return err
-		}
-	}
 	plan, err := os.ReadFile(base + ".plan")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -48,12 +44,21 @@ func reach(point string) error {
 	return nil
 }
 
-func countArrival(name string) error {
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+// Count is Reach, but first notes "PID NODE" under POINT.count.
+func Count(point string) error {
+	if err := Note(point+".count", fmt.Sprint(os.Getpid(), " ", os.Getenv("TUSKER_NODE"))); err != nil {
+		return err
+	}
+	return Reach(point)
+}
+
+// Note adds a line to a file, in one step.
+func Note(name, line string) error {
+	file, err := os.OpenFile(filepath.Join(os.Getenv("FAULTS"), name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(".")
+	_, err = file.WriteString(line + "\n")
 	return errors.Join(err, file.Close())
 }
 
@@ -119,10 +124,11 @@ func checkMemory() {
 	}
 }
 
-// logPoints makes each log message a point, so that a test can stop the master
+// Logged makes each log message a point, so that a test can stop the master
 // between two steps without a hook in the product.
-type logPoints struct{ slog.Handler }
+type Logged struct{ slog.Handler }
 
-func (h logPoints) Handle(ctx context.Context, record slog.Record) error {
-	return errors.Join(h.Handler.Handle(ctx, record), reach(strings.ReplaceAll(record.Message, " ", "-")))
+// Handle logs the message, and then reaches it.
+func (h Logged) Handle(ctx context.Context, record slog.Record) error {
+	return errors.Join(h.Handler.Handle(ctx, record), Reach(strings.ReplaceAll(record.Message, " ", "-")))
 }
