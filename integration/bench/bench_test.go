@@ -18,7 +18,7 @@ import (
 	"tusker/integration/internal/peers"
 )
 
-var rowNames = []string{"write", "read", "metadata", "small-files", "mapreduce", "streaming-job", "latency", "spill", "recovery", "namespace"}
+var rowNames = []string{"write", "read", "metadata", "small-files", "mapreduce", "streaming-job", "wordcount", "sort", "pagerank", "iterate", "latency", "spill", "recovery", "namespace"}
 
 // A bench is one run of `make bench`.
 type bench struct {
@@ -36,15 +36,19 @@ func TestBench(t *testing.T) {
 	b := newBench(t)
 	defer func() { fmt.Printf("\n%s\nSaved in %s\n\n", b.table(), b.dir) }()
 
-	if b.wants("write", "read", "metadata", "small-files", "mapreduce", "streaming-job", "latency") {
+	if b.wants("write", "read", "metadata", "small-files", "mapreduce", "streaming-job", "wordcount", "sort", "pagerank", "iterate", "latency") {
 		t.Run("beside-hadoop", func(t *testing.T) {
 			r := startRig(t)
 			b.run(t, func(t *testing.T) { b.transfer(t, r) }, "write", "read")
 			b.run(t, func(t *testing.T) { b.metadata(t, r) }, "metadata")
 			b.run(t, func(t *testing.T) { b.smallFiles(t, r) }, "small-files")
 			b.run(t, func(t *testing.T) { b.latency(t, r) }, "latency")
-			if b.wants("mapreduce", "streaming-job") {
+			b.run(t, func(t *testing.T) { b.batch(t, r, wordCountRow) }, "wordcount")
+			b.run(t, func(t *testing.T) { b.batch(t, r, sortRow) }, "sort")
+			b.run(t, func(t *testing.T) { b.batch(t, r, pageRankRow) }, "pagerank")
+			if b.wants("iterate", "mapreduce", "streaming-job") {
 				contenders := r.jobContenders(t)
+				b.run(t, func(t *testing.T) { b.iterate(t, r, contenders[1:]) }, "iterate")
 				b.run(t, func(t *testing.T) { b.mapReduce(t, r, contenders) }, "mapreduce")
 				b.run(t, func(t *testing.T) { b.streamingJob(t, r, contenders) }, "streaming-job")
 			}

@@ -69,10 +69,15 @@ func verdict(met bool) string {
 
 // describeSeconds gives the median, and the range if there were several runs.
 func describeSeconds(seconds []float64) string {
-	if len(seconds) == 1 {
-		return fmt.Sprintf("%.2f s", seconds[0])
+	digits := 2
+	if median(seconds) < 0.2 {
+		digits = 3
 	}
-	return fmt.Sprintf("%.2f s (%.2f–%.2f)", median(seconds), slices.Min(seconds), slices.Max(seconds))
+	text := fmt.Sprintf("%.*f s", digits, median(seconds))
+	if len(seconds) == 1 {
+		return text
+	}
+	return fmt.Sprintf("%s (%.*f–%.*f)", text, digits, slices.Min(seconds), digits, slices.Max(seconds))
 }
 
 // report adds a line, if its row was asked for, and saves the table so far.

@@ -49,7 +49,7 @@ func TestClients(t *testing.T) {
 		t.Run("unsupported", func(t *testing.T) {
 			checkUnsupported(t, shell.java, c.Active(coord.NameNode).Member(coord.NameNode).RPC)
 		})
-		checkParquet(t, tusker, "/three-nodes/table")
+		checkParquet(t, tusker, "/three-nodes/table", parquetJob(t, c)...)
 	})
 
 	t.Run("forwarded-port", func(t *testing.T) {

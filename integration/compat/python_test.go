@@ -4,7 +4,9 @@ package compat
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"tusker/integration/internal/harness"
@@ -30,12 +32,21 @@ func killUnderNativeWriters(t *testing.T, on target, victim *harness.Process) {
 	}
 }
 
+// parquetJob returns a command that submits parquetjob to a cluster, from any environment.
+func parquetJob(t *testing.T, c *harness.Cluster) []string {
+	finders := slices.DeleteFunc(c.Env(), func(variable string) bool { return !strings.HasPrefix(variable, "TUSKER_") })
+	return slices.Concat([]string{"env"}, finders, []string{harness.Binary(t), "spark", "submit", harness.Build(t, "tusker/integration/internal/parquetjob")})
+}
+
 // checkParquet has Spark write and query a table, and pyarrow read and copy it.
-func checkParquet(t *testing.T, on target, table string) {
+// Given the command of parquetjob, the same session of Spark exchanges files with that.
+func checkParquet(t *testing.T, on target, table string, job ...string) {
 	const rows = "150000" // So many give files of several blocks.
 	python := peers.RequirePython(t)
 	t.Run("Spark", func(t *testing.T) {
-		peers.Output(t, python.SparkSubmit(t, on.conf, peers.QuickSpark, "testdata/spark_parquet.py", table, rows))
+		spark := python.SparkSubmit(t, on.conf, peers.QuickSpark, append([]string{"testdata/spark_parquet.py", table, rows}, job...)...)
+		spark.Env = append(spark.Env, "PYTHONDONTWRITEBYTECODE=1")
+		peers.Output(t, spark)
 		harness.RequireFile(t, on.fs, table+"/_SUCCESS", nil)
 	})
 	t.Run("pyarrow", func(t *testing.T) {

@@ -43,7 +43,7 @@ public final class Jobs {
     run(job);
   }
 
-  private static Job job(String input, String output) throws IOException {
+  static Job job(String input, String output) throws IOException {
     Job job = Job.getInstance(Client.configuration());
     job.setJarByClass(Jobs.class);
     job.setOutputKeyClass(Text.class);
@@ -52,7 +52,7 @@ public final class Jobs {
     return job;
   }
 
-  private static void run(Job job) throws Exception {
+  static void run(Job job) throws Exception {
     if (!job.waitForCompletion(false)) {
       throw new IOException("job failed: " + job.getStatus().getFailureInfo());
     }
