@@ -30,7 +30,7 @@ type foreignClient struct {
 // three nodes, through one forwarded port, and with one of the three dead.
 func TestClients(t *testing.T) {
 	t.Parallel()
-	c, tusker := startTusker(t, 3)
+	c, tusker := startRoles(t, 3, false)
 	shell := newFsShell(t, tusker)
 	clients := []foreignClient{
 		{"FsShell", false, shell.useRPC},

@@ -35,8 +35,13 @@ func startTarget(t *testing.T) target {
 
 // startTusker starts two namenodes, so that clients are configured for failover as they are in use.
 func startTusker(t *testing.T, datanodes int) (*harness.Cluster, target) {
+	return startRoles(t, datanodes, true)
+}
+
+// startRoles is startTusker, and can run jobs unless storageOnly.
+func startRoles(t *testing.T, datanodes int, storageOnly bool) (*harness.Cluster, target) {
 	c := harness.Start(t, harness.Options{
-		Masters: 2, Nodes: datanodes, StorageOnly: true,
+		Masters: 2, Nodes: datanodes, StorageOnly: storageOnly,
 		Settings: map[string]string{"dfs.blocksize": strconv.Itoa(blockSize)},
 	})
 	web := c.Active(coord.NameNode).Member(coord.NameNode).HTTP
