@@ -101,7 +101,7 @@ func (s *parquetSource) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := s.file.ReadAt(p, offset)
 	s.progress()
 	s.inCaller = false
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a broken connection.
 		s.err = err
 	}
 	return n, err
@@ -123,7 +123,7 @@ func (c *cursor) more() (bool, error) {
 		if c.values == nil {
 			parquet.Release(c.page)
 			var err error
-			if c.page, err = c.pages.ReadPage(); err == io.EOF {
+			if c.page, err = c.pages.ReadPage(); err == io.EOF { //nolint:errorlint // A wrapped EOF is a page that was cut short.
 				return false, nil
 			} else if err != nil {
 				return false, damaged(err)
@@ -131,7 +131,7 @@ func (c *cursor) more() (bool, error) {
 			c.values = c.page.Values()
 		}
 		n, err := c.values.ReadValues(c.buffer[:])
-		if err != nil && err != io.EOF {
+		if err != nil && err != io.EOF { //nolint:errorlint // As above.
 			return false, damaged(err)
 		}
 		if c.ready = c.buffer[:n]; n == 0 || err != nil {

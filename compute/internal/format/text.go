@@ -67,7 +67,7 @@ func newSizedReader(file io.Reader, size int64) *sizedReader {
 
 func (r *sizedReader) Read(p []byte) (int, error) {
 	n, err := r.LimitedReader.Read(p)
-	if err == io.EOF && r.N > 0 {
+	if err == io.EOF && r.N > 0 { //nolint:errorlint // A wrapped EOF is a broken connection.
 		err = errShrunk
 	}
 	return n, err
