@@ -51,7 +51,7 @@ func iterate(ctx context.Context, app *rdd.App, dir string) error {
 			return err
 		}
 		state.Saved++
-		if err := checkpoint.Commit(ctx, state); err != nil {
+		if err := insist(func() error { return checkpoint.Commit(ctx, state) }); err != nil {
 			return err
 		}
 		if err := points.Count(fmt.Sprint("committed-", round)); err != nil {
@@ -59,4 +59,15 @@ func iterate(ctx context.Context, app *rdd.App, dir string) error {
 		}
 	}
 	return nil
+}
+
+// insist gets a replaced driver's commit as far as the file system. Its first
+// tries may fail sooner, at tidying up in executors that it no longer has.
+func insist(commit func() error) (err error) {
+	for range 10 {
+		if err = commit(); err == nil {
+			break
+		}
+	}
+	return err
 }
