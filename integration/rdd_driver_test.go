@@ -48,7 +48,7 @@ func (a *rddApp) cutOff() (node *harness.Process, wake func()) {
 	a.t.Helper()
 	pid := a.driver(1)
 	node = a.cluster.NodeByID(a.nodeOf(pid))
-	harness.Must(a.t, syscall.Kill(pid, syscall.SIGSTOP))
+	a.freeze(pid)
 	node.Pause()
 	a.t.Cleanup(node.Resume)
 	return node, func() { harness.Must(a.t, syscall.Kill(pid, syscall.SIGCONT)) }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/shirou/gopsutil/v4/process"
+
 	"tusker/coord"
 	"tusker/integration/internal/harness"
 )
@@ -169,6 +171,19 @@ func (a *rddApp) kill(pid int) {
 	a.t.Helper()
 	harness.Must(a.t, syscall.Kill(pid, syscall.SIGKILL))
 	a.awaitExit(pid)
+}
+
+// freeze returns once a process has stopped.
+func (a *rddApp) freeze(pid int) {
+	a.t.Helper()
+	harness.Must(a.t, syscall.Kill(pid, syscall.SIGSTOP))
+	a.await("a process to stop", func() error {
+		status, err := (&process.Process{Pid: int32(pid)}).Status()
+		if err == nil && !slices.Contains(status, process.Stop) {
+			err = fmt.Errorf("its state is %v", status)
+		}
+		return err
+	})
 }
 
 // killNode kills a node with its containers, until finish.

@@ -131,15 +131,16 @@ func (s *tallyStream) awaitCount(what string, count *atomic.Int64, want int) {
 
 // breakReceiver kills a driver whose log holds an uncommitted batch, and records that
 // no batch has. send returns once the nth driver has taken charge of the records.
-func (s *tallyStream) breakReceiver(send func(driver int, records []string), whileDown func()) {
+func (s *tallyStream) breakReceiver(send func(driver int, records []string), whileFrozen func()) {
 	s.t.Helper()
 	send(1, s.records("first"))
 	s.awaitNote("published-first.count", 1)
 	send(1, s.records("held"))
 	s.arrival("update-held", 1)
 	send(1, s.records("logged"))
+	s.freeze(s.driver(1))
+	whileFrozen()
 	s.kill(s.driver(1))
-	whileDown()
 	send(2, s.records("last"))
 	s.requireExact()
 	s.app.requireAttempts("charged", "ran")
@@ -170,7 +171,7 @@ func TestStreamsOfReceivers(t *testing.T) {
 			s.awaitCount("subscriptions", &heard.subscriptions, driver)
 			publish(records)
 			s.awaitCount("acknowledgements", &heard.acknowledgements, len(s.sent))
-		}, func() { publish(s.records("down")) })
+		}, func() { publish(s.records("unacknowledged")) })
 	})
 
 	t.Run("P8 a socket", func(t *testing.T) {
