@@ -50,11 +50,12 @@ func mergeAll[A any](merge func(a, b A) A) func([]A) (A, error) {
 // be associative. It may change and return its first argument.
 func Reduce[T any](r RDD[T], f func(a, b T) T) Action[T] {
 	return summarize("Reduce", r, func(t *task, p int) (sum []T) {
+		own := cloner[T](t, false)
 		r.each(t, p, func(record T) {
 			if sum == nil {
-				sum = []T{cloner[T](t)(record)}
+				sum = []T{own(record)}
 			} else {
-				sum[0] = f(sum[0], record)
+				sum[0] = f(sum[0], own(record))
 			}
 		})
 		return sum
@@ -62,7 +63,8 @@ func Reduce[T any](r RDD[T], f func(a, b T) T) Action[T] {
 }
 
 // Aggregate folds the records into a sum of another type. zero returns a new,
-// empty sum. add and merge may change and return their first argument.
+// empty sum. add and merge may change and return their first argument, so add must
+// not make the sum share a slice or map with a record.
 func Aggregate[T, A any](r RDD[T], zero func() A, add func(A, T) A, merge func(a, b A) A) Action[A] {
 	return summarize("Aggregate", r, func(t *task, p int) []A {
 		sum := zero()
@@ -81,7 +83,7 @@ func Top[T any](r RDD[T], n int, compare func(a, b T) int) Action[[]T] {
 		return records[:min(len(records), n)]
 	}
 	return summarize("Top", r, func(t *task, p int) (best []T) {
-		clone, full := cloner[T](t), false // A copy does not hold on to the buffer that it was read from.
+		clone, full := cloner[T](t, true), false // A copy does not hold on to the buffer that it was read from.
 		r.each(t, p, func(record T) {
 			if full && compare(record, best[n-1]) <= 0 {
 				return

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -144,5 +145,30 @@ func TestStoredCheckpointOpens(t *testing.T) {
 			s.refused(err, want)
 			s.equal(len(s.list("checkpoint/"+s.list("checkpoint")[0]+"/data")), 1)
 		}, change)
+	}
+}
+
+func TestAnRDDThatIsInTheStateTwiceKeepsItsFiles(t *testing.T) {
+	type both struct{ Best, Current rdd.RDD[int] }
+	root := t.TempDir()
+	for driver := range 3 {
+		local(t, root, nil, func(s session) {
+			var state both
+			checkpoint, err := rdd.Resume(s.ctx, s.app, "/ck", &state)
+			s.must(err)
+			if driver == 0 {
+				state.Best = build(s, func(b *rdd.Builder) rdd.RDD[int] { return numbers(b, 3, 1) })
+				s.must(checkpoint.Commit(s.ctx, both{state.Best, state.Best}))
+				return
+			}
+			// Once a later RDD's files are gone, those of the first Current have had their turn.
+			data := "ck/checkpoint/" + s.list("ck/checkpoint")[0] + "/data"
+			s.must(checkpoint.Commit(s.ctx, both{state.Best, build(s, func(b *rdd.Builder) rdd.RDD[int] { return numbers(b, 1, 1) })}))
+			state.Current = state.Best
+			for deadline := time.Now().Add(time.Minute); len(s.list(data)) > 1 && time.Now().Before(deadline); runtime.GC() {
+				s.must(checkpoint.Commit(s.ctx, state))
+			}
+			s.equal([]any{len(s.list(data)), collect(s, state.Best)}, "[1 [0 1 2]]")
+		})
 	}
 }

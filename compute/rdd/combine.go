@@ -18,10 +18,11 @@ func ReduceByKey[K, V any](r RDD[Pair[K, V]], f func(a, b V) V, options ...Optio
 
 func reduceByKey[K, V any](operator string, r RDD[Pair[K, V]], f func(a, b V) V, options []Option) RDD[Pair[K, V]] {
 	rddengine.Require[Pair[K, V]](operator)
-	if n := readOptions(operator, options).partitionsOr(r.use(operator).Partitions); !isPlaced(r, n) {
-		r = combined(operator, r, n, func(t *task) fold[V, V] { return fold[V, V]{first: cloner[V](t), add: f, merge: f} }, true)
+	n := readOptions(operator, options).partitionsOr(r.use(operator).Partitions)
+	if isPlaced(r, n) {
+		return foldRuns(operator, r, reducing(f), true)
 	}
-	return foldRuns(operator, r, func(t *task) fold[V, V] { return fold[V, V]{first: cloner[V](t), add: f} })
+	return foldRuns(operator, combined(operator, r, n, reducing(f), true), reducing(f), false)
 }
 
 // AggregateByKey folds each key's values into a sum of another type. zero returns
@@ -29,16 +30,12 @@ func reduceByKey[K, V any](operator string, r RDD[Pair[K, V]], f func(a, b V) V,
 func AggregateByKey[K, V, A any](r RDD[Pair[K, V]], zero func() A, add func(A, V) A, merge func(a, b A) A, options ...Option) RDD[Pair[K, A]] {
 	const operator = "AggregateByKey"
 	rddengine.Require[Pair[K, A]](operator)
-	summing := func(*task) fold[V, A] {
-		return fold[V, A]{func(value V) A { return add(zero(), value) }, add, merge}
-	}
+	summing := fold[V, A]{func(value V) A { return add(zero(), value) }, add, merge}
 	n := readOptions(operator, options).partitionsOr(r.use(operator).Partitions)
 	if isPlaced(r, n) {
-		return foldRuns(operator, r, summing)
+		return foldRuns(operator, r, summing, true)
 	}
-	return foldRuns(operator, combined(operator, r, n, summing, false), func(t *task) fold[A, A] {
-		return fold[A, A]{first: cloner[A](t), add: merge}
-	})
+	return foldRuns(operator, combined(operator, r, n, summing, false), reducing(merge), false)
 }
 
 // Distinct keeps one of each set of equal records.
@@ -54,18 +51,24 @@ func Distinct[T any](r RDD[T], options ...Option) RDD[T] {
 // isPlaced reports whether r's keys are together already, in n partitions.
 func isPlaced[T any](r RDD[T], n int) bool { return r.ref().Node().Layout != 0 && r.Partitions() == n }
 
-// fold sums up values. first returns a sum that add and merge may change.
+// fold sums up values. A sum may come to share memory with any of them and then
+// be changed, so a value that others may hold is copied first.
 type fold[V, A any] struct {
 	first func(V) A
 	add   func(A, V) A
 	merge func(A, A) A
 }
 
-// cloner returns a function whose copies share no memory with their originals.
-func cloner[T any](t *task) func(T) T {
-	c := rddengine.CodecIn[T](t)
-	if c.Flat() {
-		return func(value T) T { return value }
+func reducing[V any](f func(a, b V) V) fold[V, V] { return fold[V, V]{identity[V], f, f} }
+
+func identity[T any](value T) T { return value }
+
+// cloner returns a function whose copies share no memory with their originals,
+// if T can be encoded. Strings alone are copied only if all is set.
+func cloner[T any](t *task, all bool) func(T) T {
+	c, err := rddengine.Codec[T]()
+	if err != nil || c.Flat() || !all && !c.Mutable() {
+		return identity[T]
 	}
 	return func(value T) T { return decode(t, c, slices.Clone(c.Encode(value))) }
 }
@@ -97,28 +100,35 @@ func (r *runs[K]) finish(end func()) {
 	}
 }
 
-// foldRuns folds an RDD whose keys are in order.
-func foldRuns[K, V, A any](operator string, r RDD[Pair[K, V]], newFold func(*task) fold[V, A]) RDD[Pair[K, A]] {
+// foldRuns folds an RDD whose keys are in order. shared says that its values may be in a cache.
+func foldRuns[K, V, A any](operator string, r RDD[Pair[K, V]], f fold[V, A], shared bool) RDD[Pair[K, A]] {
 	return derive(keepingKeys(operator, r), func(t *task, p int, emit func(Pair[K, A])) {
-		f, run := newFold(t), newRuns[K](t)
+		run, own := newRuns[K](t), identity[V]
+		if shared {
+			own = cloner[V](t, false)
+		}
 		var sum A
 		end := func() { emit(Pair[K, A]{run.key, sum}) }
 		r.each(t, p, func(pair Pair[K, V]) {
 			if run.advance(pair.Key, end) {
-				sum = f.first(pair.Value)
+				sum = f.first(own(pair.Value))
 			} else {
-				sum = f.add(sum, pair.Value)
+				sum = f.add(sum, own(pair.Value))
 			}
 		})
 		run.finish(end)
 	}, r.ref())
 }
 
+// maxInlineSum is the size in bytes up to which making a sum of each value, and
+// merging that, costs less than waiting for the table.
+const maxInlineSum = 64
+
 // combined shuffles r by hash, folding what it can on the way out. same says
-// that V is A, and first only copies.
-func combined[K, V, A any](operator string, r RDD[Pair[K, V]], n int, newFold func(*task) fold[V, A], same bool) RDD[Pair[K, A]] {
+// that f is a reduction.
+func combined[K, V, A any](operator string, r RDD[Pair[K, V]], n int, f fold[V, A], same bool) RDD[Pair[K, A]] {
 	return shuffled(node{Operator: operator, Partitions: n, Layout: rddengine.Hashed}, r.ref(), func(t *task, p int) shuffle.Output {
-		f, half := newFold(t), len(t.Buffer())/16*8
+		half := len(t.Buffer()) / 16 * 8
 		keys, sums, byHash := rddengine.CodecIn[K](t), rddengine.CodecIn[A](t), shuffle.ByHash(n)
 		return t.WriteShuffle(t.Buffer()[half:], n, mergeSorted(t, f.merge), func(sorter *shuffle.Sorter) {
 			sink := func(key []byte, sum A) {
@@ -126,7 +136,7 @@ func combined[K, V, A any](operator string, r RDD[Pair[K, V]], n int, newFold fu
 				t.Check(sorter.Err())
 			}
 			var table *shuffle.Table[A]
-			if sums.Flat() {
+			if sums.Flat() && (same || unsafe.Sizeof(*new(A)) <= maxInlineSum) {
 				table = shuffle.NewTable(t.Buffer()[:half], f.merge, sink)
 			}
 			switch {
@@ -163,48 +173,4 @@ func mergeSorted[A any](t *task, merge func(A, A) A) shuffle.Combiner {
 		}
 		return nil
 	}
-}
-
-// boxes lets a table, which is outside the heap, fold sums that hold pointers:
-// it is given their indexes. Sums are taken to be no larger than those that went
-// into them, and all are handed on once that much has gone in.
-type boxes[V, A any] struct {
-	fold[V, A]
-	table      *shuffle.Table[int32] // nil if there is no room for one
-	sink       func([]byte, A)
-	codec      *codec.Codec[A]
-	sums       []A
-	size, room int
-}
-
-func newBoxes[V, A any](t *task, buffer []byte, f fold[V, A], sink func([]byte, A)) *boxes[V, A] {
-	b := &boxes[V, A]{fold: f, sink: sink, codec: rddengine.CodecIn[A](t), room: 2 * t.GroupBytes()}
-	b.table = shuffle.NewTable(buffer, func(i, j int32) int32 {
-		var none A
-		b.sums[i], b.sums[j] = f.merge(b.sums[i], b.sums[j]), none
-		return i
-	}, func(key []byte, i int32) { sink(key, b.sums[i]) })
-	return b
-}
-
-func (b *boxes[V, A]) add(key []byte, value V) {
-	sum := b.first(value)
-	if b.table == nil {
-		b.sink(key, sum)
-		return
-	}
-	const allocationBytes = 32
-	b.size += int(unsafe.Sizeof(sum)) + len(b.codec.Encode(sum)) + allocationBytes
-	b.sums = append(b.sums, sum)
-	if b.table.Add(key, int32(len(b.sums)-1)); b.size > b.room || len(b.sums) == 1<<30 {
-		b.flush()
-	}
-}
-
-func (b *boxes[V, A]) flush() {
-	if b.table != nil {
-		b.table.Flush()
-	}
-	clear(b.sums)
-	b.sums, b.size = b.sums[:0], 0
 }

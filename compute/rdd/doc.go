@@ -6,7 +6,8 @@
 // Executors are the same program. They get a definition's name and arguments,
 // and call its builder again, which is how closures reach them. So:
 //
-//   - A builder depends on its arguments alone: no I/O, clock, flag or changing global.
+//   - A builder depends on its arguments alone: no I/O, clock, flag, changing
+//     global, or ranging over a map.
 //   - Operators are called only inside a builder, and actions are run only outside.
 //   - Functions given to operators do not change a record that they are given or
 //     have emitted, because it may be in a cache. The exception is the first
@@ -18,6 +19,7 @@
 // Arguments, and records that are shuffled, persisted or collected, are made of
 // numbers, strings, times, and structs, arrays, slices, maps and pointers of
 // those. Keys are equal when all their parts are, and are ordered part by part.
+// An empty slice arrives as nil, and a nil map as an empty one.
 // Arguments may also hold an [RDD], a [Broadcast] or an [Accumulator].
 //
 // A panic in an operator's function fails its task, and the action's error

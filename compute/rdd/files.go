@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"tusker/compute/internal/format"
 	"tusker/compute/internal/rddengine"
@@ -60,7 +61,7 @@ func Parallelize[T any](b *Builder, records []T, options ...Option) RDD[T] {
 	const operator = "Parallelize"
 	builder := (*rddengine.Builder)(b)
 	n := readOptions(operator, options).partitionsOr(builder.DefaultPartitions(operator))
-	return RDD[T](rddengine.New(builder, node{Operator: operator, Partitions: n}, func(_ *task, p int, emit func(T)) {
+	return RDD[T](rddengine.New(builder, node{Operator: operator, Detail: strconv.Itoa(len(records)), Partitions: n}, func(_ *task, p int, emit func(T)) {
 		for _, record := range records[p*len(records)/n : (p+1)*len(records)/n] {
 			emit(record)
 		}
@@ -92,7 +93,7 @@ func Read[T any](b *Builder, f Format[T], path string, options ...Option) RDD[T]
 		}
 		return describeSplits(blocks, min(size, settings.PartitionBytes.Get(s.Settings)), inner.Whole)
 	}
-	return RDD[T](rddengine.Source((*rddengine.Builder)(b), operator, find, func(t *task, description []byte, emit func(T)) {
+	return RDD[T](rddengine.Source((*rddengine.Builder)(b), operator, path, find, func(t *task, description []byte, emit func(T)) {
 		var pieces []textinput.Piece
 		t.Check(json.Unmarshal(description, &pieces))
 		for _, piece := range pieces {

@@ -59,7 +59,7 @@ const (
 )
 
 // Persist has r's partitions kept once they are computed, and returns r. A
-// partition that is evicted or lost is computed again. A builder or the driver
+// second call adds to the places. A partition that is evicted or lost is computed again. A builder or the driver
 // may call it. In the driver, it panics if T cannot be encoded.
 func (r RDD[T]) Persist(level Level) RDD[T] {
 	rddengine.Require[T]("Persist")

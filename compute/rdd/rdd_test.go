@@ -164,13 +164,14 @@ func TestSortByIsStableWithStructKeys(t *testing.T) {
 	})
 }
 
+type shared struct {
+	Names   rdd.Broadcast[map[int]string]
+	Letters rdd.Accumulator[int64]
+	Halves  rdd.Accumulator[float64]
+	Padding []byte // too much to go with each task
+}
+
 func TestSharedVariables(t *testing.T) {
-	type shared struct {
-		Names   rdd.Broadcast[map[int]string]
-		Letters rdd.Accumulator[int64]
-		Halves  rdd.Accumulator[float64]
-		Padding []byte // too much to go with each task
-	}
 	local(t, t.TempDir(), map[string]string{"spark.task.maxFailures": "2"}, func(s session) {
 		names, err := rdd.NewBroadcast(s.ctx, s.app, map[int]string{0: "even", 1: "odd"})
 		s.must(err)
@@ -226,6 +227,13 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		builds := 0
 		s.refused(failure(func(b *rdd.Builder) rdd.RDD[int] { builds++; return numbers(b, 5, builds) }), "must depend on its arguments alone")
 
+		s.put("a", "")
+		s.put("b", "")
+		s.refused(failure(func(b *rdd.Builder) rdd.RDD[int] {
+			builds++
+			return rdd.Map(rdd.TextFile(b, []string{"/a", "/b"}[builds%2]), func(string) int { return 0 })
+		}), "not range over a map")
+
 		ended, cancel := context.WithCancel(s.ctx)
 		_, err := build(s, func(b *rdd.Builder) rdd.RDD[int] {
 			return rdd.Map(numbers(b, 5, 5), func(i int) int { cancel(); return i })
@@ -235,9 +243,9 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	})
 }
 
+type outer struct{ Job struct{ Done chan bool } }
+
 func TestBadGraphsAreRefusedWhenBuilt(t *testing.T) {
-	type inner struct{ Done chan bool }
-	type outer struct{ Job inner }
 	local(t, t.TempDir(), nil, func(s session) {
 		earlier := build(s, func(b *rdd.Builder) rdd.RDD[int] { return numbers(b, 3, 1) })
 		unsendable := func(b *rdd.Builder) rdd.RDD[rdd.Pair[int, outer]] {
@@ -268,6 +276,9 @@ func TestBadGraphsAreRefusedWhenBuilt(t *testing.T) {
 		}
 		_, err := tryBuild(s, outer{}, func(*rdd.Builder, outer) int { return 0 })
 		s.refused(err, "its arguments", "field Job: field Done")
+
+		_, err = rdd.Define(s.app.ID(), func(*rdd.Builder, int) int { return 0 }).Apply(s.ctx, s.app, 0)
+		s.refused(err, "defined after the application began")
 
 		n, err := build(s, unsendable).Count(s.ctx)
 		s.equal([]any{n, err}, "[1 <nil>]")

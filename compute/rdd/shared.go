@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"tusker/compute/internal/rddengine"
+	"tusker/compute/internal/yarnclient"
 )
 
 // Broadcast is a value of up to 256 MiB that each executor fetches once, however
@@ -72,5 +73,6 @@ func Resume[S any](ctx context.Context, app *App, dir string, state *S) (*Checkp
 // state's RDDs, and cuts their lineage.
 func (c *Checkpoint[S]) Commit(ctx context.Context, state S) error { return c.inner.Commit(ctx, state) }
 
-// ErrFenced means that another driver has taken over the application or its checkpoint.
-var ErrFenced = rddengine.ErrFenced
+// ErrFenced means that the application was killed, or that another driver has
+// taken over it or its checkpoint.
+var ErrFenced = yarnclient.ErrFenced

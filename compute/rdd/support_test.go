@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"tusker/compute/rdd"
@@ -35,11 +34,32 @@ func local(t *testing.T, root string, values map[string]string, test func(s sess
 	}
 }
 
-var definitions atomic.Int64
+// The tests, which take turns, write their builders on the spot. That works only
+// because executors share this process, and needs a definition for each type of arguments.
+var (
+	builders    []func(*rdd.Builder, any) any
+	definitions = []any{defineFor[int](), defineFor[shared](), defineFor[outer](), defineFor[rdd.RDD[int]](), defineFor[progress]()}
+)
 
-// tryBuild defines a graph on the spot, which works only because executors share this process.
-func tryBuild[A, R any](s session, args A, builder func(*rdd.Builder, A) R) (R, error) {
-	return rdd.Define(fmt.Sprint("test-", definitions.Add(1)), builder).Apply(s.ctx, s.app, args)
+type onTheSpot[A any] struct {
+	Builder int
+	Args    A
+}
+
+func defineFor[A any]() *rdd.Definition[onTheSpot[A], any] {
+	return rdd.Define(fmt.Sprintf("%T", new(A)), func(b *rdd.Builder, c onTheSpot[A]) any { return builders[c.Builder](b, c.Args) })
+}
+
+func tryBuild[A, R any](s session, args A, builder func(*rdd.Builder, A) R) (result R, err error) {
+	builders = append(builders, func(b *rdd.Builder, args any) any { return builder(b, args.(A)) })
+	for _, candidate := range definitions {
+		if d, ok := candidate.(*rdd.Definition[onTheSpot[A], any]); ok {
+			built, err := d.Apply(s.ctx, s.app, onTheSpot[A]{len(builders) - 1, args})
+			result, _ = built.(R)
+			return result, err
+		}
+	}
+	return result, fmt.Errorf("no definition takes a %T", args)
 }
 
 func build[R any](s session, builder func(*rdd.Builder) R) R {

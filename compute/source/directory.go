@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"math"
 	"path"
 	"slices"
@@ -28,6 +29,7 @@ const (
 	assumedLineBytes = 100
 	// minPartBytes is worth a task of its own.
 	minPartBytes = 1 << 20
+	maxWalks     = 3
 )
 
 var errRemoved = errors.New("was removed or replaced before its batch was done; move it back, or set SkipLost to go on without it")
@@ -110,7 +112,7 @@ func (d Directory) Plan(_ context.Context, files fs.FS, r Request) (Batch, error
 			known[p.ID] = p
 		}
 	}
-	listing, err := d.list(files)
+	listing, err := d.listExpecting(files, slices.Collect(maps.Keys(known))...)
 	if err != nil {
 		return Batch{}, err
 	}
@@ -194,8 +196,25 @@ func (s stretch) piece() textinput.Piece {
 	return textinput.Piece{File: s.File, Offset: s.Offset, Length: s.Length, FileSize: s.Size - s.Base}
 }
 
-// list returns the visible files, oldest first.
-func (d Directory) list(files fs.FS) (listing []listedFile, err error) {
+// listExpecting returns the visible files, oldest first. A file that is renamed
+// during a walk can be missed, so one that is expected is looked for again.
+func (d Directory) listExpecting(files fs.FS, ids ...uint64) (listing []listedFile, err error) {
+	listed := map[uint64]bool{}
+	for range maxWalks {
+		more, err := d.list(files, listed)
+		if err != nil {
+			return nil, err
+		}
+		if listing = append(listing, more...); !slices.ContainsFunc(ids, func(id uint64) bool { return !listed[id] }) {
+			break
+		}
+	}
+	slices.SortStableFunc(listing, func(a, b listedFile) int { return a.ModTime().Compare(b.ModTime()) })
+	return listing, nil
+}
+
+// list returns the files that are not yet listed, and marks them.
+func (d Directory) list(files fs.FS, listed map[uint64]bool) (listing []listedFile, err error) {
 	if d.Path == "" {
 		return nil, errors.New("the source's Path is empty; name the folder to watch")
 	}
@@ -203,7 +222,7 @@ func (d Directory) list(files fs.FS) (listing []listedFile, err error) {
 	if cluster, ok := files.(clusterFS); ok {
 		root = cluster.Abs(d.Path)
 	}
-	top, listed := path.Join(".", root), map[uint64]bool{}
+	top := path.Join(".", root)
 	err = fs.WalkDir(files, top, func(name string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		switch {
@@ -232,7 +251,6 @@ func (d Directory) list(files fs.FS) (listing []listedFile, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the watched folder %s: %w; make it with `tusker fs mkdir`", root, fs.ErrNotExist)
 	}
-	slices.SortStableFunc(listing, func(a, b listedFile) int { return a.ModTime().Compare(b.ModTime()) })
 	return listing, err
 }
 
@@ -313,7 +331,7 @@ func openExactly(files fs.FS, name string, s stretch) (fs.File, error) {
 }
 
 func (d Directory) openRenamed(files fs.FS, s stretch) (fs.File, error) {
-	listing, err := d.list(files)
+	listing, err := d.listExpecting(files, s.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,8 @@ func keepForBatch[T any](b *Batch, r rdd.RDD[T]) rdd.RDD[T] {
 // called for each key that has values or a state. It returns the new state, and
 // whether to keep it. It must not change the old one in place.
 //
-// all has every state that is kept, and touched those that got values in this batch.
+// The state keeps the number of partitions that it began with, unless an option
+// sets another. all has every state that is kept, and touched those that got values in this batch.
 func UpdateState[K, V, S any](
 	b *Batch, name string, r rdd.RDD[rdd.Pair[K, V]],
 	update func(key K, values rdd.Values[V], old rdd.Optional[S]) (state S, keep bool), options ...rdd.Option,

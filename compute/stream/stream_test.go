@@ -279,3 +279,18 @@ func TestStoredCheckpointGoesOn(t *testing.T) {
 		requireExact(t, root, 9, times)
 	})
 }
+
+var savedTwice = stream.Define("saved-twice", from, func(b *stream.Batch, records rdd.RDD[source.Record], _ int) {
+	for range 2 {
+		stream.Save(b, records, rdd.JSONLines[source.Record](), "/out")
+	}
+})
+
+func TestARestartDoesNotExcuseATakenOutput(t *testing.T) {
+	root := t.TempDir()
+	for range 2 {
+		if err := drive(t, root, savedTwice, 1, stream.Options{UntilIdle: true}); !errors.Is(err, fs.ErrExist) {
+			t.Errorf("got %v", err)
+		}
+	}
+}

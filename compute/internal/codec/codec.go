@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"unsafe"
 )
 
@@ -47,7 +48,8 @@ type Codec[T any] struct {
 // For returns T's codec, or says which part of T cannot be encoded.
 func For[T any]() (*Codec[T], error) { return With[T](nil) }
 
-// With is For with proxies for T or its parts.
+// With is For with proxies for T or its parts. If there are any, an empty map
+// decodes as one that can be added to.
 func With[T any](proxies Proxies) (*Codec[T], error) {
 	t := reflect.TypeFor[T]()
 	c, err := scope{proxies: proxies}.compile(t)
@@ -66,6 +68,11 @@ func (c *Codec[T]) Flat() bool { return c.flat }
 
 // Shares reports whether a decoded value may share memory with its encoding.
 func (c *Codec[T]) Shares() bool { return c.shares }
+
+// Mutable reports whether copies of a value may share memory that can be changed.
+func (c *Codec[T]) Mutable() bool {
+	return strings.Contains(c.shape, "[]") || strings.Contains(c.shape, "*") || strings.Contains(c.shape, "map{")
+}
 
 // Shape spells out T's structure and the names of its fields.
 func (c *Codec[T]) Shape() string { return c.shape }

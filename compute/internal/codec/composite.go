@@ -227,10 +227,13 @@ func (s scope) mapCoder(t reflect.Type) (coder, error) {
 		},
 		decode: func(r *reader, p unsafe.Pointer) {
 			m, entry := at(t, p), reflect.New(entryType).Elem()
-			for m.SetZero(); r.byte() == element; {
+			m.SetZero()
+			if r.allocated += mapGroup * int(entryType.Size()); s.proxies != nil {
+				m.Set(reflect.MakeMap(t))
+			}
+			for r.byte() == element {
 				if m.IsNil() {
 					m.Set(reflect.MakeMap(t))
-					r.allocated += mapGroup * int(entryType.Size())
 				}
 				r.allocated += 2 * int(entryType.Size())
 				entryCoder.decode(r, address(entry))

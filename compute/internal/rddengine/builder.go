@@ -7,6 +7,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/zeebo/xxh3"
 
@@ -51,15 +52,18 @@ type Builder struct {
 // builders maps names to functions that decode arguments and build.
 var builders sync.Map
 
+var definitions atomic.Int64
+
 // Definition is a builder under its name.
 type Definition[A, R any] struct {
-	name  string
-	build func(*Builder, A) R
+	name   string
+	number int64
+	build  func(*Builder, A) R
 }
 
 // Define makes a builder known to this process. It panics if the name is taken.
 func Define[A, R any](name string, build func(*Builder, A) R) *Definition[A, R] {
-	d := &Definition[A, R]{name, build}
+	d := &Definition[A, R]{name, definitions.Add(1), build}
 	replay := func(b *Builder, args []byte) error {
 		_, err := d.run(b, args)
 		return err
@@ -108,6 +112,9 @@ func (d *Definition[A, R]) Apply(ctx context.Context, driver *Driver, args A) (r
 			err = fmt.Errorf("%s: %w", d.name, err)
 		}
 	}()
+	if d.number > driver.defined {
+		return result, errors.New("it was defined after the application began, so executors do not know it; call Define to initialize a package-level variable")
+	}
 	b := &Builder{invocation: &invocation{call: call{Name: d.name, Parallelism: driver.Parallelism()}}, ctx: ctx, driver: driver}
 	encoded, err := encode(b.arguments, args)
 	if err != nil {
@@ -154,7 +161,7 @@ func encode[T any](proxies codec.Proxies, value T) (encoded []byte, err error) {
 func (b *Builder) fingerprint() uint64 {
 	var outline []byte
 	for _, n := range b.nodes {
-		outline = fmt.Appendln(outline, n.Operator, n.Partitions, n.Layout)
+		outline = fmt.Appendln(outline, n.name(), n.Detail, n.Partitions, n.Layout)
 		for _, parent := range n.Parents {
 			outline = fmt.Appendln(outline, parent.ID)
 		}
@@ -179,7 +186,7 @@ func (e *executor) replay(ctx context.Context, c call) (*Builder, error) {
 		return nil, fmt.Errorf("%s, when the executor built it again: %w", c.Name, err)
 	}
 	if b.fingerprint() != c.Fingerprint {
-		return nil, fmt.Errorf("%s built another graph in the executor than in the driver; a builder must depend on its arguments alone", c.Name)
+		return nil, fmt.Errorf("%s built another graph in the executor than in the driver; a builder must depend on its arguments alone, and not range over a map", c.Name)
 	}
 	return b, nil
 }
@@ -200,8 +207,8 @@ func (b *Builder) Add(n Node, parents ...Ref) Ref {
 	if n.Partitions < 1 || n.Partitions > MaxPartitions {
 		Refuse(n.Operator, fmt.Errorf("it would have %d partitions; use 1 to %d", n.Partitions, MaxPartitions))
 	}
-	if n.ID = b.FirstID + len(b.nodes); b.driver != nil {
-		n.driver, n.invocation, n.site = b.driver, b.invocation, callSite()
+	if n.ID, n.site = b.FirstID+len(b.nodes), callSite(); b.driver != nil {
+		n.driver, n.invocation = b.driver, b.invocation
 	}
 	b.nodes = append(b.nodes, &n)
 	return Ref{&n, b}
@@ -225,7 +232,7 @@ type Survey struct {
 
 // Source adds an RDD without parents. find runs in the driver only. If it finds
 // nothing, there is one empty partition.
-func Source[T any](b *Builder, operator string, find func(Survey) ([]Input, error), read func(t *Task, description []byte, emit func(T))) RDD[T] {
+func Source[T any](b *Builder, operator, detail string, find func(Survey) ([]Input, error), read func(t *Task, description []byte, emit func(T))) RDD[T] {
 	var inputs []Input
 	switch {
 	case b == nil || b.sealed:
@@ -242,7 +249,7 @@ func Source[T any](b *Builder, operator string, find func(Survey) ([]Input, erro
 	found := b.Sources[b.sources]
 	b.sources++
 	var r RDD[T]
-	r = New(b, Node{Operator: operator, Partitions: max(found, 1), inputs: inputs}, func(t *Task, p int, emit func(T)) {
+	r = New(b, Node{Operator: operator, Detail: detail, Partitions: max(found, 1), inputs: inputs}, func(t *Task, p int, emit func(T)) {
 		if found > 0 {
 			read(t, t.steps[part{r.ref.node.ID, p}].Input, emit)
 		}

@@ -3,6 +3,7 @@ package rddengine
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"tusker/compute/internal/stage"
 )
@@ -16,20 +17,34 @@ type cache struct {
 
 type cachedPart struct {
 	copies
-	// digest is that of the version which tasks may have read, even if no copy is left.
+	version
+	makers int // attempts that are computing it
+	// readers are the tasks of one job whose routes depend on all this.
+	job     int
+	readers []stage.TaskID
+}
+
+// version is the one that tasks may have read, even if no copy of it is left.
+type version struct {
 	digest            uint64
 	hasDigest, sealed bool
-	makers            int // attempts that are computing it
 }
 
 type copies struct {
-	worker              string // whose memory has it
-	orphaned            bool   // that worker is gone, so the next reader takes it in
+	workers             []string // whose memory has it; tasks go to the first
+	wanted              bool     // in memory, by the next task that reads it from a file
 	node, address, disk string
 	file                string
 }
 
-// Persist has r's partitions kept from now on. In an executor it does nothing.
+func (d *Driver) changed(held *cachedPart) {
+	for _, task := range held.readers {
+		d.scheduler.Reroute(task)
+	}
+	held.readers = nil
+}
+
+// Persist has r's partitions kept in more places from now on. In an executor it does nothing.
 func (r Ref) Persist(level Level) error {
 	if r.node == nil {
 		return errZero
@@ -43,9 +58,13 @@ func (r Ref) Persist(level Level) error {
 			if d.caches[n.ID] == nil {
 				d.caches[n.ID] = &cache{name: n.name(), parts: make([]cachedPart, n.Partitions)}
 			}
-			d.caches[n.ID].level = level
+			c := d.caches[n.ID]
+			for i := range c.parts {
+				c.parts[i].wanted = c.parts[i].wanted || level&^c.level&InMemory != 0
+			}
+			c.level |= level
 			d.watch(n)
-			d.scheduler.Reroute()
+			d.scheduler.RerouteAll()
 		})
 	}
 	return nil
@@ -64,14 +83,13 @@ func (d *Driver) dropCache(id int) {
 		return
 	}
 	for i := range c.parts {
-		d.setWorker(&c.parts[i], "")
+		d.dropCopies(&c.parts[i])
 	}
 	delete(d.caches, id)
 	d.traces.release(id, cachePrefix(d.master, id))
 	if c.level&OnTwoNodes != 0 {
 		d.garbage.add(litter{path: cacheDir(d.scratch, id)})
 	}
-	d.scheduler.Reroute()
 }
 
 // cached returns nil if the RDD is no longer persisted.
@@ -82,22 +100,32 @@ func (d *Driver) cached(at part) *cachedPart {
 	return nil
 }
 
-func (d *Driver) setWorker(held *cachedPart, worker string) {
-	if held.worker != "" {
-		if d.holding[held.worker]--; d.holding[held.worker] == 0 {
-			delete(d.holding, held.worker)
-		}
+// dropWorker reports whether the worker had the partition.
+func (d *Driver) dropWorker(held *cachedPart, worker string) bool {
+	i := slices.Index(held.workers, worker)
+	if i < 0 {
+		return false
 	}
-	if held.worker = worker; worker != "" {
-		d.holding[worker]++
+	held.workers = slices.Delete(held.workers, i, i+1)
+	if d.holding[worker]--; d.holding[worker] == 0 {
+		delete(d.holding, worker)
 	}
-	d.scheduler.Reroute()
+	d.changed(held)
+	return true
 }
 
-func (d *Driver) eachCached(visit func(node int, held *cachedPart)) {
-	for id, c := range d.caches {
+func (d *Driver) dropCopies(held *cachedPart) {
+	for len(held.workers) > 0 {
+		d.dropWorker(held, held.workers[0])
+	}
+	held.copies = copies{}
+	d.changed(held)
+}
+
+func (d *Driver) eachCached(visit func(*cachedPart)) {
+	for _, c := range d.caches {
 		for i := range c.parts {
-			visit(id, &c.parts[i])
+			visit(&c.parts[i])
 		}
 	}
 }
@@ -107,10 +135,9 @@ func (d *Driver) workerGone(worker string) {
 	if d.holding[worker] == 0 {
 		return
 	}
-	d.eachCached(func(_ int, held *cachedPart) {
-		if held.worker == worker {
-			d.setWorker(held, "")
-			held.orphaned = true
+	d.eachCached(func(held *cachedPart) {
+		if d.dropWorker(held, worker) {
+			held.wanted = true
 		}
 	})
 }
@@ -118,29 +145,30 @@ func (d *Driver) workerGone(worker string) {
 // noteLosses takes in what a worker says is gone.
 func (d *Driver) noteLosses(r report, worker string) {
 	for _, at := range r.Evicted {
-		if held := d.cached(at); held != nil && held.worker == worker {
-			d.setWorker(held, "")
+		if held := d.cached(at); held != nil {
+			d.dropWorker(held, worker)
 		}
 	}
 	missed := r.Missed
-	switch held := d.cached(missed.Part); {
+	held := d.cached(missed.Part)
+	switch {
 	case held == nil:
 		return
-	case missed.From == InMemory && held.worker == worker:
-		d.setWorker(held, "")
+	case missed.From == InMemory:
+		d.dropWorker(held, worker)
 	case missed.File == held.disk:
 		held.disk = ""
 	case missed.File == held.file:
 		held.file = ""
 	}
-	if r.Unreachable {
-		d.eachCached(func(_ int, held *cachedPart) {
+	if d.changed(held); r.Unreachable {
+		d.eachCached(func(held *cachedPart) {
 			if held.address == missed.Address {
 				held.disk = ""
+				d.changed(held)
 			}
 		})
 	}
-	d.scheduler.Reroute()
 }
 
 // noteKept takes in the copies that an attempt made, parents before children. It
@@ -160,13 +188,13 @@ func (d *Driver) noteKept(made []kept, by *attempt) (consistent bool, err error)
 			d.forgetUnsealed(k.Part.Node)
 			d.scheduler.RollBack(k.Part.Node, name)
 			d.forgetLostSiblings(k.Part.Node)
-			d.setWorker(held, "")
-			held.copies = copies{}
+			d.dropCopies(held)
 		}
-		held.digest, held.hasDigest, held.orphaned = k.Digest, true, false
+		held.digest, held.hasDigest, held.wanted = k.Digest, true, false
 		d.unsealed[k.Part] = true
-		if k.InMemory {
-			d.setWorker(held, by.worker.ID)
+		if k.InMemory && !slices.Contains(held.workers, by.worker.ID) {
+			held.workers = append(held.workers, by.worker.ID)
+			d.holding[by.worker.ID]++
 		}
 		if k.Disk != "" {
 			held.node, held.address, held.disk = by.node, by.worker.ShuffleAddress, k.Disk
@@ -174,7 +202,7 @@ func (d *Driver) noteKept(made []kept, by *attempt) (consistent bool, err error)
 		if k.File != "" {
 			held.file = k.File
 		}
-		if d.scheduler.Reroute(); differs {
+		if d.changed(held); differs {
 			return false, nil
 		}
 	}
@@ -185,8 +213,8 @@ func (d *Driver) noteKept(made []kept, by *attempt) (consistent bool, err error)
 func (d *Driver) forgetUnsealed(origin int) {
 	for at := range d.unsealed {
 		if held := d.cached(at); held != nil && !held.sealed && at.Node > origin {
-			d.setWorker(held, "")
-			*held = cachedPart{makers: held.makers}
+			d.dropCopies(held)
+			held.version = version{}
 		}
 	}
 }
@@ -196,7 +224,7 @@ func (d *Driver) forgetUnsealed(origin int) {
 func (d *Driver) forgetLostSiblings(node int) {
 	parts := d.caches[node].parts
 	for i := range parts {
-		if held := &parts[i]; !held.sealed && held.worker == "" && held.disk == "" && held.file == "" {
+		if held := &parts[i]; !held.sealed && len(held.workers) == 0 && held.disk == "" && held.file == "" {
 			held.hasDigest = false
 		}
 	}

@@ -131,10 +131,16 @@ func (f *folder) open(ctx context.Context) (m *manifest, err error) {
 		return nil, explainFence(err)
 	}
 	if m != nil {
-		for _, set := range m.Datasets {
-			f.datasets = append(f.datasets, d.adopt(set, f.Gate()))
-			unused = slices.DeleteFunc(unused, func(name string) bool { return name == set.Name })
+		// An RDD may be in the state twice, and its files must have one owner.
+		byName := map[string]*dataset{}
+		for i, set := range m.Datasets {
+			if byName[set.Name] == nil {
+				byName[set.Name] = d.adopt(set, f.Gate())
+			}
+			m.Datasets[i] = byName[set.Name]
 		}
+		f.datasets = m.Datasets
+		unused = slices.DeleteFunc(unused, func(name string) bool { return byName[name] != nil })
 	}
 	d.checkpoints = append(d.checkpoints, f)
 	for _, name := range unused {
@@ -180,7 +186,7 @@ func (f *folder) claim(ctx context.Context) error {
 			if master, _ := strconv.Atoi(rest); master == d.master {
 				return errors.New("this application has opened it already")
 			} else if master > d.master {
-				return ErrFenced
+				return errTakenOver
 			}
 		}
 		if err := d.store.Rename(ctx, path.Join(claims, holders[0]), f.dir); !errors.Is(err, fs.ErrNotExist) {

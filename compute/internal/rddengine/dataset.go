@@ -60,6 +60,6 @@ func (d *Driver) cutLineage(ctx context.Context, n *Node, parent string) error {
 	}
 	return d.pool.Do(func() {
 		n.stored, n.Parents, n.invocation, n.inputs, n.bounds = set, nil, nil, nil, nil
-		d.scheduler.Reroute()
+		d.scheduler.RerouteAll()
 	})
 }

@@ -19,9 +19,10 @@ var draws atomic.Uint64
 func draw() int { return int(draws.Add(1) * 0x9e3779b97f4a7c15 >> 40) }
 
 type unsteadyPlan struct {
-	Level      rdd.Level // zero has a shuffle keep the draws
-	Partitions int
-	Rounds     int
+	Level        rdd.Level // zero has a shuffle keep the draws
+	Partitions   int
+	Rounds       int
+	KeepShuffles bool // persist the shuffles themselves, not what follows them
 }
 
 const unsteadyIDs = 60
@@ -43,7 +44,9 @@ var unsteady = rdd.Define("unsteady", func(b *rdd.Builder, p unsteadyPlan) rdd.R
 	scatter := func(r rdd.RDD[tagged]) rdd.RDD[tagged] {
 		for range p.Rounds {
 			keyed := rdd.PartitionBy(rdd.Map(r, func(t tagged) rdd.Pair[int, tagged] { return rdd.KV(draw(), t) }), p.Partitions, nil)
-			if r = rdd.Map(keyed, func(k rdd.Pair[int, tagged]) tagged { return k.Value }); p.Level != 0 {
+			if r = rdd.Map(keyed, func(k rdd.Pair[int, tagged]) tagged { return k.Value }); p.Level != 0 && p.KeepShuffles {
+				keyed.Persist(p.Level)
+			} else if p.Level != 0 {
 				r.Persist(p.Level)
 			}
 		}
@@ -63,6 +66,7 @@ func TestDifferingPartitionsNeverMix(tb *testing.T) {
 			allow := injectFaults(t, tb, d, root)
 			r, err := unsteady.Apply(ctx, (*rdd.App)(d), unsteadyPlan{
 				rdd.Level(rapid.IntRange(0, 7).Draw(t, "level")), rapid.IntRange(1, 4).Draw(t, "partitions"), rapid.IntRange(0, 2).Draw(t, "rounds"),
+				rapid.Bool().Draw(t, "keep shuffles"),
 			})
 			if err != nil {
 				return err

@@ -37,13 +37,16 @@ type Driver struct {
 
 	building sync.Mutex
 	lastID   int
+	defined  int64 // definitions that there were at the start
 	garbage  garbage
 
-	turn        chan struct{} // held by the job under way
-	checkpoints []*folder     // their RDDs must stay reachable; guarded by turn
+	turn        chan struct{}   // held by the job under way
+	takenOver   map[string]bool // outputs of earlier drivers that have counted as done; guarded by turn
+	checkpoints []*folder       // their RDDs must stay reachable; guarded by turn
 
 	// The rest is used only inside pool.Do, and by the pool's callbacks.
 	scheduler *stage.Scheduler
+	jobs      int // that have ended
 	stages    map[int]*stageInfo
 	attempts  map[stage.Attempt]*attempt
 	caches    map[int]*cache
@@ -78,6 +81,7 @@ const (
 
 func (d *Driver) start() {
 	d.turn, d.garbage.due = make(chan struct{}, 1), time.Now().Add(time.Second)
+	d.defined, d.takenOver = definitions.Load(), map[string]bool{}
 	d.scheduler = stage.New(nil, stage.Policy{
 		Master:           d.master,
 		TaskTimeout:      settings.ExecutorTimeout.Get(d.settings),
@@ -125,14 +129,24 @@ func (d *Driver) planTask(task stage.TaskID) *plan {
 	return d.plan(n, g)
 }
 
+// route also has the task told when a cached partition on its way changes.
+func (d *Driver) route(task stage.TaskID) stage.Route {
+	p := d.planTask(task)
+	for _, held := range p.consulted {
+		if held.job != d.jobs {
+			held.job, held.readers = d.jobs, nil
+		}
+		held.readers = append(held.readers, task)
+	}
+	return p.route
+}
+
 func (d *Driver) addStage(id int, name string, tasks int, info *stageInfo) {
 	d.stages[id] = info
 	d.scheduler.Add(id, stage.Stage{
 		Name: name + ", task", Tasks: make([]stage.Task, tasks),
 		MaxAttempts: settings.TaskFailures.Get(d.settings), Speculative: settings.SparkSpeculation.Get(d.settings),
-		Route: func(partition int) stage.Route {
-			return d.planTask(stage.TaskID{Stage: id, Partition: partition}).route
-		},
+		Route: func(partition int) stage.Route { return d.route(stage.TaskID{Stage: id, Partition: partition}) },
 	})
 }
 
@@ -156,7 +170,7 @@ func (d *Driver) describe(a stage.Attempt, to stagehost.Worker) ([]byte, error) 
 			held.makers++
 			running.making = append(running.making, held)
 			d.traces.note(s.Part.Node, running)
-			d.scheduler.Reroute()
+			d.changed(held)
 		}
 	}
 	return marshal(p.assignment)
@@ -172,7 +186,7 @@ func (d *Driver) observe(records []stagehost.Record) (err error) {
 		delete(d.attempts, r.Attempt)
 		for _, held := range running.making {
 			held.makers--
-			d.scheduler.Reroute()
+			d.changed(held)
 		}
 		if r.Report != nil {
 			err = cmp.Or(err, d.hear(r, running))
@@ -188,14 +202,17 @@ func (d *Driver) hear(r stagehost.Record, from *attempt) error {
 		return err
 	}
 	d.noteLosses(said, from.worker.ID)
-	if said.Oversized {
+	if said.Exceeded == settings.MaxResultSize.Get(d.settings) {
 		return d.oversized()
+	} else if said.Exceeded != 0 {
+		return fmt.Errorf("one partition's result is larger than the %s that an executor can hold; use more partitions, or raise %s",
+			humanize.IBytes(uint64(said.Exceeded)), settings.ExecutorMemory.Key())
 	}
 	if r.Change != stage.Succeeded {
 		return nil
 	}
 	if r.Differs {
-		d.forgetUnsealed(r.Stage)
+		d.forgetUnsealed(r.Stage - 1) // A shuffle's reading side has its stage's id.
 	}
 	if consistent, err := d.noteKept(said.Kept, from); !consistent {
 		return err

@@ -50,8 +50,9 @@ func produce[T any](t *Task, at part, s *step, emit func(T)) {
 }
 
 func compute[T any](t *Task, at part, emit func(T)) {
-	work := t.nodes[at.Node].compute.(Compute[T])
-	if !t.counts {
+	n := t.nodes[at.Node]
+	work := n.compute.(Compute[T])
+	if !n.counts {
 		work(t, at.Partition, emit)
 		return
 	}

@@ -24,10 +24,11 @@ import (
 
 // Budget divides an executor's memory, in bytes.
 type Budget struct {
-	Sort  int // for combining and sorting
-	Cache int
-	Merge int // for each shuffle that a task reads
-	Group int // for one key's values, before they spill
+	Sort   int // for combining and sorting
+	Cache  int
+	Merge  int // for each shuffle that a task reads
+	Group  int // for one key's values, before they spill
+	Result int // zero leaves it to the settings
 }
 
 // programBytes covers what a process needs outside the heap and the sort buffer.
@@ -38,6 +39,7 @@ func budgetOf(s *settings.Settings) (b Budget, heap int) {
 	b.Sort = min(total/4, 1<<30) &^ (1<<20 - 1)
 	heap = total - b.Sort - programBytes
 	b.Cache, b.Merge, b.Group = int(float64(heap)*settings.StorageFraction.Get(s)), heap/16, heap/32
+	b.Result = heap / 4 // It is copied as it grows.
 	return b, heap
 }
 
@@ -93,7 +95,7 @@ func (e *executor) run(ctx context.Context, hosted *stagehost.Task) (digest uint
 	err = errors.Join(t.err, t.close())
 	switch {
 	case errors.Is(err, errOversized):
-		t.report, t.result = report{Oversized: true}, nil
+		t.report, t.result = report{Exceeded: t.maxResult}, nil
 	case errors.Is(err, stagehost.ErrDeclined):
 		t.report.Kept, t.report.Tallies, t.result = nil, nil, nil
 	case err != nil:
@@ -139,9 +141,8 @@ func (t *Task) prepare(calls []call) {
 		}
 		e.replayed[c.FirstID] = b
 		for _, n := range b.nodes {
-			t.nodes[n.ID] = n
+			t.nodes[n.ID], n.counts = n, len(b.counters) > 0
 		}
-		t.counts = t.counts || len(b.counters) > 0
 	}
 }
 
@@ -155,9 +156,9 @@ func (t *Task) pursue() (digest uint64) {
 	}
 	switch t.goal.Kind {
 	case shuffleOut:
-		t.countIf(part{at.Node, ^at.Partition}, func() { digest = n.Shuffle(t, at.Partition).Digest })
+		t.countIf(n, part{at.Node, ^at.Partition}, func() { digest = n.Shuffle(t, at.Partition).Digest })
 	case Act:
-		t.countIf(part{t.hosted.Stage, at.Partition}, func() { n.Act(t, at.Partition) })
+		t.countIf(n, part{t.hosted.Stage, at.Partition}, func() { n.Act(t, at.Partition) })
 	case sample:
 		s := &Sampler{room: int(t.goal.Limit), stride: 1}
 		n.Sample(t, at.Partition, s)
@@ -196,8 +197,8 @@ func (t *Task) pursue() (digest uint64) {
 	return digest
 }
 
-func (t *Task) countIf(at part, work func()) {
-	if !t.counts {
+func (t *Task) countIf(n *Node, at part, work func()) {
+	if !n.counts {
 		work()
 		return
 	}

@@ -32,6 +32,10 @@ var nextRound = rdd.Define("round", func(b *rdd.Builder, r round) rdd.RDD[rdd.Pa
 	return rdd.ReduceByKey(moved, sum).Persist(rdd.Memory | rdd.Disk | rdd.TwoCopies)
 })
 
+var countRound = rdd.Define("count-round", func(_ *rdd.Builder, r rdd.RDD[rdd.Pair[int, int64]]) rdd.Action[int64] {
+	return rdd.Foreach(rdd.Sample(r, 1, 0), func(rdd.Pair[int, int64]) error { return nil })
+})
+
 type footprint struct{ entries, files, stored, plan int }
 
 func TestAThousandIterationsLeaveNothingBehind(t *testing.T) {
@@ -72,7 +76,7 @@ func TestAThousandIterationsLeaveNothingBehind(t *testing.T) {
 			if i%checkpointEvery == 0 {
 				err = r.Totals.Checkpoint(ctx)
 			} else {
-				_, err = r.Totals.Count(ctx)
+				_, err = rdd.Run(ctx, app, countRound, r.Totals)
 			}
 			if err != nil {
 				return err

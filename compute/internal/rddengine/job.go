@@ -165,6 +165,8 @@ func (d *Driver) endJob(wanted []int, failure error) {
 		d.scheduler.Abandon()
 		d.forgetUnsealed(0)
 	}
+	d.jobs++
+	d.scheduler.RerouteAll()
 	clear(d.unsealed)
 	clear(d.ledger.pending)
 	d.progress.jobEnded()

@@ -86,6 +86,7 @@ func keepPartition[T any](t *Task, s *step, emit func(T)) {
 	case k.inMemory:
 		e.memory.put(&entry{key: s.Part, value: k.chunks, size: k.reserved, digest: k.digest})
 		k.reserved, s.From = 0, InMemory
+	case s.From != 0:
 	case result.Disk != "":
 		s.From, s.Address, s.File = OnDisk, e.address, result.Disk
 	case result.File != "":

@@ -76,7 +76,7 @@ type report struct {
 	// Missed is why a task declined.
 	Missed      step
 	Unreachable bool
-	Oversized   bool
+	Exceeded    int64 // the limit on its result
 }
 
 type kept struct {

@@ -37,11 +37,14 @@ type Node struct {
 	Parents    []*Node
 	// Ranged asks for a Sample of the parent before the shuffle is written.
 	Ranged bool
+	// Detail helps to tell whether an executor has built the same graph.
+	Detail string
 	Code
+	site   string // in the user's code
+	counts bool   // in an executor: its builder has accumulators
 
 	// The rest is the driver's.
 	driver     *Driver
-	site       string // in the user's code
 	invocation *invocation
 	inputs     []Input  // of a source
 	stored     *dataset // of a node whose lineage is cut

@@ -13,6 +13,7 @@ type plan struct {
 	route       stage.Route
 	assignment  assignment
 	invocations []*invocation
+	consulted   []*cachedPart
 	seen        map[part]int // the index of its step, or -1
 	input       string       // names its first source's partition
 }
@@ -53,6 +54,8 @@ func (p *plan) visitFrom(n *Node, partition int, mayUseCache bool) {
 	}
 	if s.From == 0 && n.stored != nil {
 		s.From, s.File, s.Checkpoint = OnTwoNodes, path.Join(n.stored.dir, n.stored.Files[partition]), true
+	}
+	if n.stored != nil {
 		s.Keep &= InMemory
 	}
 	if s.From == 0 && n.inputs != nil {
@@ -96,23 +99,31 @@ func (p *plan) share(n *Node, partition, index int) {
 	}
 }
 
+// useCache reads from the nearest copy, and makes those that are missing.
 func (p *plan) useCache(c *cache, s *step) {
 	held := &c.parts[s.Part.Partition]
-	s.Digest = held.digest
+	p.consulted, s.Digest, s.Keep = append(p.consulted, held), held.digest, c.level
+	if p.route.Worker == "" && len(held.workers) > 0 {
+		p.route.Worker = held.workers[0]
+	}
 	switch {
-	case held.worker != "" && (p.route.Worker == "" || p.route.Worker == held.worker):
-		s.From, p.route.Worker = InMemory, held.worker
-		return
+	case slices.Contains(held.workers, p.route.Worker):
+		s.From = InMemory
 	case held.disk != "":
 		s.From, s.Address, s.File = OnDisk, held.address, held.disk
 		p.route.Nodes = []string{held.node}
 	case held.file != "":
 		s.From, s.File = OnTwoNodes, held.file
-	default:
-		s.Keep = c.level
 	}
-	if held.orphaned {
-		s.Keep |= InMemory
+	// One that was evicted, or never fitted, would only push another out.
+	if s.From == InMemory || s.From != 0 && !held.wanted {
+		s.Keep &^= InMemory
+	}
+	if held.disk != "" {
+		s.Keep &^= OnDisk
+	}
+	if held.file != "" {
+		s.Keep &^= OnTwoNodes
 	}
 	p.route.Blocked = p.route.Blocked || s.Keep != 0 && held.makers > 0
 }

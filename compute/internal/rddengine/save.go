@@ -13,6 +13,7 @@ import (
 
 	"tusker/compute/internal/commit"
 	"tusker/compute/internal/store"
+	"tusker/compute/internal/yarnclient"
 )
 
 const (
@@ -94,13 +95,12 @@ func (d *Driver) Save(ctx context.Context, action *Node, out Output) (records in
 	return records, err
 }
 
-// ErrFenced means that another driver has taken over.
-var ErrFenced = errors.New("another driver has taken over")
+var errTakenOver = fmt.Errorf("%w: another driver has taken over", yarnclient.ErrFenced)
 
 // explainFence is for an operation in a folder that this driver has made.
 func explainFence(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w, or this one's folder was removed: %w", ErrFenced, err)
+		return fmt.Errorf("%w, or this one's folder was removed: %w", errTakenOver, err)
 	}
 	return err
 }
@@ -120,12 +120,13 @@ func (d *Driver) published(ctx context.Context, out Output) (*success, error) {
 		return nil, fmt.Errorf("output: %w", err)
 	}
 	var marker success
-	if json.Unmarshal(data, &marker) != nil || marker.Author != out.Author || marker.Driver == d.name() {
+	if json.Unmarshal(data, &marker) != nil || marker.Author != out.Author || marker.Driver == d.name() || d.takenOver[out.Path] {
 		return nil, commit.Taken(out.Path)
 	}
 	if marker.Version != successVersion {
 		return nil, fmt.Errorf("output %s has a marker of format %d, but this program reads format %d; build it from a later release", out.Path, marker.Version, successVersion)
 	}
+	d.takenOver[out.Path] = true
 	return &marker, nil
 }
 

@@ -17,7 +17,10 @@ const (
 
 var ownFrames = []string{"runtime.", "iter.", "tusker/compute/internal/", "tusker/compute/rdd.", "tusker/compute/stream."}
 
-// userFrames yields the calls under way that are not the engine's, innermost first.
+const builderFrame = "tusker/compute/internal/rddengine.(*Definition[...]).run"
+
+// userFrames yields the calls under way that are not the engine's, from the
+// innermost up to a running builder.
 func userFrames() iter.Seq[runtime.Frame] {
 	return func(yield func(runtime.Frame) bool) {
 		var counters [maxFrames]uintptr
@@ -26,13 +29,15 @@ func userFrames() iter.Seq[runtime.Frame] {
 			var frame runtime.Frame
 			frame, more = frames.Next()
 			own := slices.ContainsFunc(ownFrames, func(prefix string) bool { return strings.HasPrefix(frame.Function, prefix) })
-			if !own && !yield(frame) {
+			if frame.Function == builderFrame || !own && !yield(frame) {
 				return
 			}
 		}
 	}
 }
 
+// callSite is the same in the driver and in executors. It is empty for an
+// operator that the engine adds by itself.
 func callSite() string {
 	for frame := range userFrames() {
 		return fmt.Sprint(path.Base(frame.File), ":", frame.Line)

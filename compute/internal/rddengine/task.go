@@ -25,7 +25,6 @@ type Task struct {
 	shuffles  []shuffleInputs
 	nodes     map[int]*Node
 	maxResult int64
-	counts    bool // some of its code has accumulators
 	mayStop   bool // some reader may leave before the end
 
 	result  []byte
@@ -39,6 +38,9 @@ func newTask(ctx context.Context, e *executor, hosted *stagehost.Task, a assignm
 	t := &Task{
 		Context: ctx, Store: e.store, executor: e, hosted: hosted, goal: a.Goal, shuffles: a.Shuffles,
 		steps: map[part]*step{}, nodes: map[int]*Node{}, maxResult: settings.MaxResultSize.Get(e.settings),
+	}
+	if e.budget.Result > 0 {
+		t.maxResult = min(t.maxResult, int64(e.budget.Result))
 	}
 	for i := range a.Steps {
 		t.steps[a.Steps[i].Part] = &a.Steps[i]

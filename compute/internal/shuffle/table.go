@@ -94,10 +94,42 @@ func (t *Table[V]) addPending() {
 }
 
 func (t *Table[V]) addLong(key []byte, value V) {
+	switch held, known := t.findLong(key); {
+	case held == nil:
+		t.sink(key, value)
+	case known:
+		*held = t.fold(*held, value)
+	default:
+		*held = value
+	}
+}
+
+// Find is for a caller that folds by itself, and never calls Add. It returns a
+// key's value, which must be set if the key was not known, or nil if the key is
+// too long for the table.
+func (t *Table[V]) Find(key []byte) (value *V, known bool) {
+	if len(key) > maxPackedKey {
+		return t.findLong(key)
+	}
+	t.reserve(1)
+	packed, hash := pack(key)
+	for at, mask := hash, uint64(len(t.slots)-1); ; at++ {
+		s := &t.slots[at&mask]
+		if s.key == packed {
+			return &s.value, true
+		}
+		if s.key.high == 0 {
+			s.key = packed
+			t.used++
+			return &s.value, false
+		}
+	}
+}
+
+func (t *Table[V]) findLong(key []byte) (value *V, known bool) {
 	size := len(key) + 2*binary.MaxVarintLen32
 	if size > cap(t.longKeys) {
-		t.sink(key, value)
-		return
+		return nil, false
 	}
 	if size > cap(t.longKeys)-len(t.longKeys) {
 		t.drain()
@@ -107,14 +139,13 @@ func (t *Table[V]) addLong(key []byte, value V) {
 	for at := hash & mask; ; at = (at + 1) & mask {
 		s := &t.slots[at]
 		if s.key.low == hash && byte(s.key.high) == longTag && bytes.Equal(key, t.longKey(s.key)) {
-			s.value = t.fold(s.value, value)
-			return
+			return &s.value, true
 		}
 		if s.key.high == 0 {
-			*s = slot[V]{slotKey{hash, uint64(len(t.longKeys))<<8 | longTag}, value}
+			s.key = slotKey{hash, uint64(len(t.longKeys))<<8 | longTag}
 			t.longKeys = appendRecord(t.longKeys, key, nil)
 			t.used++
-			return
+			return &s.value, false
 		}
 	}
 }

@@ -36,8 +36,15 @@ func (s *Scheduler) Want(id int) {
 	st.result, s.results = true, append(s.results, st)
 }
 
-// Reroute says that the stages' routes may have changed.
-func (s *Scheduler) Reroute() { s.routing++ }
+// Reroute says that a task's route may have changed, if its stage is still known.
+func (s *Scheduler) Reroute(id TaskID) {
+	if s.stages[id.Stage] != nil {
+		s.task(id).routing = 0
+	}
+}
+
+// RerouteAll is Reroute for every task.
+func (s *Scheduler) RerouteAll() { s.routing++ }
 
 // RollBack discards the unsealed work of the routed stages above origin, because
 // something that they may have read, called name, differed when it was made again.
