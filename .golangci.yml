@@ -9,6 +9,8 @@ linters:
     errcheck:
       # Printing to a terminal or a buffer has no remedy when it fails.
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

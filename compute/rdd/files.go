@@ -96,6 +96,9 @@ func Read[T any](b *Builder, f Format[T], path string, options ...Option) RDD[T]
 	return RDD[T](rddengine.Source((*rddengine.Builder)(b), operator, path, find, func(t *task, description []byte, emit func(T)) {
 		var pieces []textinput.Piece
 		t.Check(json.Unmarshal(description, &pieces))
+		if inner.Lines {
+			pieces = t.Thin(pieces)
+		}
 		for _, piece := range pieces {
 			t.Check(readPiece(t, inner, piece, emit))
 		}

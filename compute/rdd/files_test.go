@@ -4,6 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -69,5 +72,35 @@ func TestAFailedSavePublishesNothing(t *testing.T) {
 		s.equal(errors.Is(copyTo("/data/in.csv"), fs.ErrExist), true)
 		s.refused(copyTo(""), "path is empty")
 		s.equal(s.list("data"), "[in.csv]")
+	})
+}
+
+func TestSortSamplesOnlyStretchesOfLargeText(t *testing.T) {
+	const lines = 100_000
+	var text strings.Builder
+	for i := range lines {
+		fmt.Fprintf(&text, "%099d\n", i)
+	}
+	local(t, t.TempDir(), nil, func(s session) {
+		s.put("in", text.String())
+		for keepOneIn, want := range map[int]struct{ fewest, most int }{1: {lines, lines * 12 / 10}, 5000: {2 * lines, 3 * lines}} {
+			args, calls := shared{Letters: rdd.NewAccumulator[int64](s.app)}, 0
+			sizes, err := tryBuild(s, args, func(b *rdd.Builder, a shared) rdd.RDD[int] {
+				kept := rdd.Filter(rdd.TextFile(b, "/in", rdd.Partitions(1)), func(line string) bool {
+					calls++
+					a.Letters.Add(1)
+					n, _ := strconv.Atoi(line)
+					return n%keepOneIn == 0
+				})
+				return rdd.MapPartitions(rdd.Sort(kept, rdd.Partitions(4)), func(_ int, records iter.Seq[string], emit func(int)) error {
+					emit(len(slices.Collect(records)))
+					return nil
+				})
+			})
+			s.must(err)
+			if got := collect(s, sizes); slices.Min(got) < lines/keepOneIn/5 || calls < want.fewest || calls > want.most || args.Letters.Value() != lines {
+				t.Errorf("the partitions hold %v, after %d calls of which %d counted", got, calls, args.Letters.Value())
+			}
+		}
 	})
 }

@@ -59,7 +59,9 @@ func Filter[T any](r RDD[T], keep func(T) bool) RDD[T] {
 // MapPartitions calls f once for each partition. Its error fails the task.
 // records and emit are for f's own goroutine.
 func MapPartitions[T, U any](r RDD[T], f func(partition int, records iter.Seq[T], emit func(U)) error) RDD[U] {
-	return derive(aligned("MapPartitions", r), func(t *task, p int, emit func(U)) {
+	n := aligned("MapPartitions", r)
+	n.Whole = true
+	return derive(n, func(t *task, p int, emit func(U)) {
 		t.Check(f(p, r.inner().Seq(t, p), emit))
 	}, r.ref())
 }

@@ -269,7 +269,7 @@ func TestBadGraphsAreRefusedWhenBuilt(t *testing.T) {
 			{"use Memory, Disk or TwoCopies", func(b *rdd.Builder) { numbers(b, 1, 1).Persist(0) }},
 			{"/missing", func(b *rdd.Builder) { rdd.TextFile(b, "/missing") }},
 			{"can only be read", func(b *rdd.Builder) { rdd.Save(rdd.Parallelize[rdd.File](b, nil), rdd.Files(), "/out") }},
-			{"panic: runtime error", func(*rdd.Builder) { explode(3) }},
+			{"panic: runtime error", func(b *rdd.Builder) { numbers(b, explode(3), 1) }},
 		} {
 			_, err := tryBuild(s, 0, func(b *rdd.Builder, _ int) int { test.builder(b); return 0 })
 			s.refused(err, test.want, "rdd_test.go:")

@@ -11,7 +11,7 @@ import (
 // Broadcast is a value of up to 256 MiB that each executor fetches once, however
 // many builders it is passed to.
 type Broadcast[T any] struct {
-	of  rddengine.Of[T]
+	_   rddengine.Of[T]
 	ref rddengine.BlobRef
 }
 
@@ -21,7 +21,7 @@ func NewBroadcast[T any](ctx context.Context, app *App, value T) (Broadcast[T], 
 	if err != nil {
 		err = fmt.Errorf("broadcast: %w", err)
 	}
-	return Broadcast[T]{of: rddengine.Of[T]{}, ref: ref}, err
+	return Broadcast[T]{ref: ref}, err
 }
 
 // Value returns the value, which must not be changed.

@@ -94,8 +94,8 @@ func Repartition[T any](r RDD[T], n int) RDD[T] {
 	}, readValues[T])
 }
 
-// Sort puts the records in order, within and across partitions. It reads r
-// twice, first for a sample, so persist an r that is costly to compute.
+// Sort puts the records in order, within and across partitions. It first
+// samples r, which unless r comes straight from lines of text computes all of it.
 func Sort[T any](r RDD[T], options ...Option) RDD[T] {
 	o := readOptions("Sort", options)
 	if o.descending {

@@ -29,7 +29,7 @@ func CSV[T any](options CSVOptions) Format[T] {
 	if err := layout.addFields(); err != nil {
 		return Format[T]{Err: fmt.Errorf("CSV: %w", err)}
 	}
-	return Format[T]{Suffix: ".csv", Whole: !options.OneLine, Read: layout.read, Write: layout.write}
+	return Format[T]{Suffix: ".csv", Whole: !options.OneLine, Lines: options.OneLine, Read: layout.read, Write: layout.write}
 }
 
 type csvLayout[T any] struct {

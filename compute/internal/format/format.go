@@ -21,6 +21,8 @@ type Format[T any] struct {
 	Suffix string
 	// Whole means that a file cannot be cut: its piece must cover all of it.
 	Whole bool
+	// Lines means that a small piece costs little, and has its share of the records.
+	Lines bool
 	// Read emits the records of a piece, which are the caller's to keep. It
 	// calls progress for each buffer that it reads. emit may panic.
 	Read func(file store.File, piece textinput.Piece, progress func(), emit func(T)) error

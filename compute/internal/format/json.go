@@ -20,7 +20,7 @@ func JSONLines[T any]() Format[T] {
 	if err := checkJSON(t, typeName(t), map[reflect.Type]bool{}); err != nil {
 		return Format[T]{Err: fmt.Errorf("JSON lines: %w", err)}
 	}
-	return Format[T]{Suffix: ".json", Read: readJSON[T], Write: writeJSON[T]}
+	return Format[T]{Suffix: ".json", Lines: true, Read: readJSON[T], Write: writeJSON[T]}
 }
 
 // checkJSON finds what encoding/json would drop in silence, or refuse only in mid-job.

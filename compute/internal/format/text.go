@@ -21,7 +21,7 @@ const (
 
 // Text has a record on each line. It refuses to write one that would be read as two.
 func Text() Format[string] {
-	return Format[string]{Read: readText, Write: writeText}
+	return Format[string]{Lines: true, Read: readText, Write: writeText}
 }
 
 func readText(file store.File, piece textinput.Piece, progress func(), emit func(string)) error {

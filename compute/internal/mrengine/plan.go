@@ -9,7 +9,6 @@ import (
 
 	"tusker/blockstore"
 	"tusker/compute/internal/commit"
-	"tusker/compute/internal/compression"
 	"tusker/compute/internal/shuffle"
 	"tusker/compute/internal/textinput"
 	"tusker/compute/internal/yarnpb"
@@ -108,35 +107,11 @@ func (p *plan) divide(blocks []textinput.Block, job Job, slots int64, s *setting
 	return nil
 }
 
-// samplePieces returns about n short pieces, spread evenly over the input.
-func samplePieces(blocks []textinput.Block, n int) []textinput.Piece {
-	step := max(textinput.Bytes(blocks)/int64(n), sampleBytes)
-	var pieces []textinput.Piece
-	var next int64 // relative to the current block
-	for _, b := range blocks {
-		for ; next < b.Length; next += step {
-			piece := b.Piece
-			// Back off from the block's end, so that a small file is read whole.
-			piece.Length = min(sampleBytes, b.Length)
-			piece.Offset += min(next, b.Length-piece.Length)
-			// A compressed file can only be sampled at its start.
-			if compression.Of(b.File) != nil {
-				if piece.Offset = 0; next >= step {
-					continue
-				}
-			}
-			pieces = append(pieces, piece)
-		}
-		next -= b.Length
-	}
-	return pieces
-}
-
 // sampleBounds runs the job's map function on a sample, to cut the keys into
 // ranges of equal size.
 func (p *plan) sampleBounds(ctx context.Context, files *blockstore.Client, job Job, blocks []textinput.Block) error {
 	var keys [][]byte
-	for _, piece := range samplePieces(blocks, min(max(samplesPerReducer*p.Reducers, minSamples), maxSamples)) {
+	for _, piece := range textinput.Sample(blocks, min(max(samplesPerReducer*p.Reducers, minSamples), maxSamples), sampleBytes) {
 		limit := len(keys) + keysPerSample
 		keep := func(key []byte) {
 			if len(keys) < limit {

@@ -63,7 +63,7 @@ func TestShapeFollowsInputAndCluster(t *testing.T) {
 
 func TestSamplesSpanTheInput(t *testing.T) {
 	for _, blocks := range [][]textinput.Block{equalFiles(2, 1<<30), equalFiles(10_000, 1<<10)} {
-		pieces := samplePieces(blocks, 32)
+		pieces := textinput.Sample(blocks, 32, sampleBytes)
 		if len(pieces) < 32 || len(pieces) > 33 || pieces[0].File == pieces[31].File {
 			t.Fatalf("samples: %v", pieces)
 		}

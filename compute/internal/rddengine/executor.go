@@ -160,9 +160,7 @@ func (t *Task) pursue() (digest uint64) {
 	case Act:
 		t.countIf(n, part{t.hosted.Stage, at.Partition}, func() { n.Act(t, at.Partition) })
 	case sample:
-		s := &Sampler{room: int(t.goal.Limit), stride: 1}
-		n.Sample(t, at.Partition, s)
-		s.report(t)
+		t.sample(n, at.Partition)
 	case Count:
 		var count int64
 		if n != nil {

@@ -8,10 +8,7 @@ import (
 	"tusker/compute/internal/stagehost"
 )
 
-var (
-	RunLocal      = runLocal
-	ParseManifest = parseManifest
-)
+var RunLocal = runLocal
 
 // Fault is something that can happen to a local executor.
 type Fault int

@@ -14,9 +14,9 @@ type Ref struct {
 	builder *Builder
 }
 
-// RDD is a Ref to a node whose records have type T.
+// RDD is a Ref to a node whose records have type T. Checkpoints store the names of its fields.
 type RDD[T any] struct {
-	of  Of[T]
+	of  Of[T] //nolint:unused // It is there for its type.
 	ref Ref
 }
 

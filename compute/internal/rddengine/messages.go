@@ -47,6 +47,8 @@ type assignment struct {
 	Calls    []call
 	Steps    []step
 	Shuffles []shuffleInputs // in the order of the task's inputs
+	// Whole means that the task cannot be run on a part of its source.
+	Whole bool
 
 	// What the driver no longer needs.
 	DropEntries []int    // nodes and broadcasts in this executor's memory

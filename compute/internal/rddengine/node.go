@@ -37,6 +37,8 @@ type Node struct {
 	Parents    []*Node
 	// Ranged asks for a Sample of the parent before the shuffle is written.
 	Ranged bool
+	// Whole means that its function must see all of a partition or none.
+	Whole bool
 	// Detail helps to tell whether an executor has built the same graph.
 	Detail string
 	Code

@@ -68,6 +68,9 @@ func (p *plan) visitFrom(n *Node, partition int, mayUseCache bool) {
 	if p.seen[at] = -1; s.From != 0 || s.Keep != 0 || n.inputs != nil {
 		p.seen[at], p.assignment.Steps = len(p.assignment.Steps), append(p.assignment.Steps, s)
 	}
+	if s.From != 0 || s.Keep != 0 || n.Whole || n.Link == Shuffled || n.Link == Merged {
+		p.assignment.Whole = true
+	}
 	if s.From != 0 {
 		return
 	}

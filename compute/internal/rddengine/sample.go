@@ -5,11 +5,16 @@ import (
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
+
+	"tusker/compute/internal/compression"
+	"tusker/compute/internal/textinput"
 )
 
 const (
 	samplesPerRange = 200
 	maxSamples      = 200_000
+	// A large partition of text is sampled at so many places.
+	stretches, stretchBytes = 64, 16 << 10
 	// A key's start bounds a range as well as the key would.
 	maxBoundBytes = 256
 )
@@ -40,8 +45,38 @@ func (s *Sampler) Add(key []byte) {
 	s.skip = int(s.jitter.Uint64() % uint64(2*s.stride-1))
 }
 
-// report gives the stride, then the keys. They do not count as a result's size.
-func (s *Sampler) report(t *Task) {
+// Thin returns pieces of lines as they are, unless the task is a sample that may
+// do with stretches of them.
+func (t *Task) Thin(pieces []textinput.Piece) []textinput.Piece {
+	if !t.mayThin {
+		return pieces
+	}
+	var blocks []textinput.Block
+	for _, piece := range pieces {
+		if compression.Of(piece.File) != nil {
+			return pieces
+		}
+		blocks = append(blocks, textinput.Block{Piece: piece})
+	}
+	factor := textinput.Bytes(blocks) / (stretches * stretchBytes)
+	if factor < 2 {
+		return pieces
+	}
+	t.thinned = int(factor)
+	return textinput.Sample(blocks, stretches, stretchBytes)
+}
+
+// sample returns the weight of a key, then the keys. They do not count as a result's size.
+func (t *Task) sample(n *Node, partition int) {
+	room := int(t.goal.Limit)
+	s := &Sampler{room: room, stride: 1}
+	if n.Sample(t, partition, s); t.thinned > 0 {
+		t.report.Tallies = nil
+		if s.stride *= t.thinned; len(s.keys) < min(room, stretches) { // Most records are filtered out.
+			s, t.mayThin = &Sampler{room: room, stride: 1}, false
+			n.Sample(t, partition, s)
+		}
+	}
 	t.ReturnCount(int64(s.stride))
 	for _, key := range s.keys {
 		t.result = appendFramed(t.result, key)

@@ -25,6 +25,8 @@ type Task struct {
 	shuffles  []shuffleInputs
 	nodes     map[int]*Node
 	maxResult int64
+	mayThin   bool // see Thin
+	thinned   int  // by what factor
 	mayStop   bool // some reader may leave before the end
 
 	result  []byte
@@ -36,7 +38,7 @@ type Task struct {
 
 func newTask(ctx context.Context, e *executor, hosted *stagehost.Task, a assignment) *Task {
 	t := &Task{
-		Context: ctx, Store: e.store, executor: e, hosted: hosted, goal: a.Goal, shuffles: a.Shuffles,
+		Context: ctx, Store: e.store, executor: e, hosted: hosted, goal: a.Goal, shuffles: a.Shuffles, mayThin: a.Goal.Kind == sample && !a.Whole,
 		steps: map[part]*step{}, nodes: map[int]*Node{}, maxResult: settings.MaxResultSize.Get(e.settings),
 	}
 	if e.budget.Result > 0 {

@@ -1,4 +1,4 @@
-//nolint:misspell // Mosquitto is spelled so.
+
 package peers
 
 import (
