@@ -15,6 +15,7 @@ import (
 
 	"tusker/blockstore/internal/hadooppb"
 	"tusker/blockstore/internal/transfer"
+	"tusker/coord/bulk"
 )
 
 const (
@@ -91,7 +92,7 @@ func (d *datanodes) start(ctx context.Context, node *hadooppb.DatanodeInfo, time
 			if err != nil {
 				return nil, nil, err
 			}
-			transfer.Tune(conn)
+			bulk.Tune(conn)
 			c = &dataConn{conn: conn, address: address}
 			c.in = bufio.NewReaderSize(c, connBufferBytes)
 		}

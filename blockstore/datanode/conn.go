@@ -11,6 +11,7 @@ import (
 	"tusker/blockstore/internal/hadooppb"
 	"tusker/blockstore/internal/replica"
 	"tusker/blockstore/internal/transfer"
+	"tusker/coord/bulk"
 )
 
 // outBufferBytes lets a small block leave in one write. Once the buffer has been
@@ -25,7 +26,7 @@ type conn struct {
 }
 
 func newConn(socket net.Conn) *conn {
-	transfer.Tune(socket)
+	bulk.Tune(socket)
 	return &conn{socket: socket, in: bufio.NewReader(socket), out: bufio.NewWriterSize(socket, outBufferBytes)}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"runtime"
 	"runtime/debug"
 	"testing"
 	"time"
@@ -97,7 +98,8 @@ func (r *rig) startSpark(t *testing.T) *side {
 }
 
 func (r *rig) runExample(t *testing.T, name string) harness.Result {
-	result := r.cluster.Tusker("example", "-D", "dfs.replication=1", name, rddInput, rddOutput)
+	// Like Spark, it runs one task for each core. The nodes together offer more.
+	result := r.cluster.Tusker("example", "-D", "dfs.replication=1", "-D", fmt.Sprint("spark.executor.instances=", runtime.NumCPU()), name, rddInput, rddOutput)
 	result.OK(t)
 	return result
 }

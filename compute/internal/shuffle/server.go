@@ -13,6 +13,8 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"tusker/coord/bulk"
 )
 
 // The protocol is one HTTP request per piece of a segment:
@@ -52,10 +54,11 @@ func Serve(ctx context.Context, listener net.Listener, root string, log *slog.Lo
 	// sendfile. StateNew is reported from the accept loop, so blocking there
 	// bounds the connections just as well.
 	slots := make(chan struct{}, maxConnections)
-	server.ConnState = func(_ net.Conn, state http.ConnState) {
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
 		switch state {
 		case http.StateNew:
 			slots <- struct{}{}
+			bulk.Tune(conn)
 		case http.StateClosed:
 			<-slots
 		}
