@@ -2,24 +2,30 @@ package blockstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"sync"
 	"time"
 
-	"tusker/blockstore/internal/erasure"
 	"tusker/blockstore/internal/hadooppb"
+	"tusker/blockstore/internal/shortcircuit"
 	"tusker/blockstore/internal/transfer"
 )
 
-// A download is one datanode sending one range of a block.
+// A download is one range of a block, from one datanode.
 type download struct {
-	datanodes *datanodes
-	node      *hadooppb.DatanodeInfo
-	conn      *dataConn // Nil once the range is complete.
-	checksum  transfer.Checksum
+	ctx     context.Context
+	client  *Client
+	located *hadooppb.LocatedBlock
+	node    *hadooppb.DatanodeInfo
+	timeout time.Duration
+
+	// The bytes come from one of these two.
+	conn *dataConn
+	loan *loan
+
+	checksum transfer.Checksum
 	// Offsets in the block. Datanodes send whole chunks, so packets may begin
 	// before start and run past end.
 	start, end, nextPacket int64
@@ -31,30 +37,96 @@ type packetBuffers struct{ sums, data []byte }
 var packetBufferPool = sync.Pool{New: func() any { return new(packetBuffers) }}
 
 func (c *Client) startDownload(ctx context.Context, located *hadooppb.LocatedBlock, node *hadooppb.DatanodeInfo, timeout time.Duration, start, end int64) (*download, error) {
-	conn, response, err := c.datanodes.start(ctx, node, timeout, transfer.OpReadBlock, &hadooppb.OpReadBlock{
-		Header: c.operationHeader(located.B, located.BlockToken),
-		Offset: new(uint64(start)),
-		Len:    new(uint64(end - start)),
-	})
-	if err != nil {
-		return nil, err
+	d := &download{ctx: ctx, client: c, located: located, node: node, timeout: timeout, start: start, end: end}
+	mailbox := c.mailboxFor(node, end-start)
+	if mailbox != nil {
+		defer mailbox.Close()
 	}
-	info := response.GetReadOpChecksumInfo()
-	d := &download{datanodes: c.datanodes, node: node, conn: conn, start: start, end: end, nextPacket: int64(info.GetChunkOffset())}
-	d.checksum, err = transfer.ChecksumFromProto(info.GetChecksum())
-	if err == nil && d.nextPacket != d.checksum.ChunkStart(start) {
-		err = fmt.Errorf("%w: asked for offset %d, and was offered %d", transfer.ErrMalformed, start, d.nextPacket)
-	}
-	if err != nil {
-		conn.close()
+	if err := d.request(mailbox); err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
+// request asks for the range. Given a mailbox, the datanode may lend its file instead.
+func (d *download) request(mailbox *shortcircuit.Mailbox) error {
+	request := &hadooppb.OpReadBlock{
+		Header: d.client.operationHeader(d.located.B, d.located.BlockToken),
+		Offset: new(uint64(d.start)),
+		Len:    new(uint64(d.end - d.start)),
+	}
+	if mailbox != nil {
+		request.TuskerMailbox = mailbox.Address[:]
+	}
+	conn, response, err := d.client.datanodes.start(d.ctx, d.node, d.timeout, transfer.OpReadBlock, request)
+	if err != nil {
+		return err
+	}
+	info := response.GetReadOpChecksumInfo()
+	d.nextPacket = int64(info.GetChunkOffset())
+	d.checksum, err = transfer.ChecksumFromProto(info.GetChecksum())
+	if err == nil && d.nextPacket != d.checksum.ChunkStart(d.start) {
+		err = fmt.Errorf("%w: asked for offset %d, and was offered %d", transfer.ErrMalformed, d.start, d.nextPacket)
+	}
+	if err != nil {
+		conn.close()
+		return err
+	}
+	if mailbox == nil || info.GetTuskerLent() == nil {
+		d.conn = conn
+		return nil
+	}
+	d.client.datanodes.keep(conn)
+	if d.loan = takeLoan(mailbox, info.GetTuskerLent(), d.checksum, d.end); d.loan == nil {
+		return d.request(nil)
+	}
+	return nil
+}
+
+// complete reports whether next has returned the last of the range.
+func (d *download) complete() bool { return d.nextPacket >= d.end }
+
 // next returns the verified bytes of the next packet. They are at the start of
 // dst if direct is true, and otherwise in buffers.
 func (d *download) next(dst []byte, buffers *packetBuffers) (data []byte, direct bool, err error) {
+	if d.complete() {
+		return nil, false, io.ErrUnexpectedEOF
+	}
+	if d.loan != nil {
+		if data, direct, err = d.readLoan(dst, buffers); err != nil {
+			// The datanode sends the rest. So it alone waits for a disk, and only what it sends is reported corrupt.
+			d.close()
+			d.start = max(d.start, d.nextPacket)
+			if err := d.request(nil); err != nil {
+				return nil, false, err
+			}
+		}
+	}
+	if d.conn != nil {
+		if data, direct, err = d.receive(dst, buffers); err != nil {
+			return nil, false, err
+		}
+	}
+	offset := d.nextPacket
+	if d.nextPacket += int64(len(data)); d.complete() {
+		d.finish()
+	}
+	return data[max(d.start-offset, 0):min(d.end-offset, int64(len(data)))], direct, nil
+}
+
+func (d *download) readLoan(dst []byte, buffers *packetBuffers) (data []byte, direct bool, err error) {
+	if err := d.ctx.Err(); err != nil {
+		return nil, false, err
+	}
+	length := d.loan.packetAt(d.checksum, d.nextPacket, d.end)
+	data, direct = d.room(dst, buffers, int(d.checksum.SumsLen(int64(length))), length)
+	if err := d.loan.read(d.checksum, d.nextPacket, buffers.sums, data); err != nil {
+		return nil, false, err
+	}
+	return data, direct, d.checksum.Verify(buffers.sums, data)
+}
+
+func (d *download) receive(dst []byte, buffers *packetBuffers) (data []byte, direct bool, err error) {
 	h, err := transfer.ReadHeader(d.conn.in)
 	if err != nil {
 		return nil, false, err
@@ -62,183 +134,47 @@ func (d *download) next(dst []byte, buffers *packetBuffers) (data []byte, direct
 	if h.Offset != d.nextPacket || h.Offset+int64(h.DataLen) <= d.start || h.DataLen == 0 {
 		return nil, false, fmt.Errorf("%w: got %d bytes at offset %d while waiting for offset %d", transfer.ErrMalformed, h.DataLen, h.Offset, d.nextPacket)
 	}
-	buffers.sums = slices.Grow(buffers.sums[:0], h.SumsLen)[:h.SumsLen]
-	if direct = h.Offset >= d.start && h.DataLen <= len(dst); direct {
-		data = dst[:h.DataLen]
-	} else {
-		buffers.data = slices.Grow(buffers.data[:0], h.DataLen)
-		data = buffers.data[:h.DataLen]
-	}
+	data, direct = d.room(dst, buffers, h.SumsLen, h.DataLen)
 	if _, err := io.ReadFull(d.conn.in, buffers.sums); err != nil {
 		return nil, false, err
 	}
 	if _, err := io.ReadFull(d.conn.in, data); err != nil {
 		return nil, false, err
 	}
-	if err := d.checksum.Verify(buffers.sums, data); err != nil {
-		return nil, false, err
+	return data, direct, d.checksum.Verify(buffers.sums, data)
+}
+
+// room sizes buffers.sums for the next packet, and returns the place for its data.
+func (d *download) room(dst []byte, buffers *packetBuffers, sumsLen, dataLen int) (data []byte, direct bool) {
+	buffers.sums = slices.Grow(buffers.sums[:0], sumsLen)[:sumsLen]
+	if d.nextPacket >= d.start && dataLen <= len(dst) {
+		return dst[:dataLen], true
 	}
-	d.nextPacket += int64(h.DataLen)
-	if d.nextPacket >= d.end {
-		d.finish()
-	}
-	return data[max(d.start-h.Offset, 0):min(d.end-h.Offset, int64(h.DataLen))], direct, nil
+	buffers.data = slices.Grow(buffers.data[:0], dataLen)
+	return buffers.data[:dataLen], false
 }
 
 // finish takes the empty packet that ends a range, and frees the connection
 // for another. The data is all here, so failing to do so is no error.
 func (d *download) finish() {
+	defer d.close()
+	if d.conn == nil {
+		return
+	}
 	h, err := transfer.ReadHeader(d.conn.in)
 	if err == nil && h.Last && h.SumsLen+h.DataLen == 0 &&
 		transfer.WriteMessage(d.conn, &hadooppb.ClientReadStatus{Status: hadooppb.Status_CHECKSUM_OK.Enum()}) == nil {
-		d.datanodes.keep(d.conn)
+		d.client.datanodes.keep(d.conn)
 		d.conn = nil
 	}
-	d.close()
 }
 
 func (d *download) close() {
 	if d.conn != nil {
 		d.conn.close()
-		d.conn = nil
 	}
-}
-
-// A cursor reads a file forwards, from one block to the next and around
-// replicas that fail.
-type cursor struct {
-	file     *layout
-	offset   int64  // Of the next byte to hand out.
-	end      int64  // Nothing is fetched from here on.
-	ready    []byte // Verified bytes at offset.
-	download *download
-	buffers  *packetBuffers
-
-	// For a coded file: the current group, and where the cursor last jumped to.
-	group     *groupDownload
-	assembler *assembler
-	landed    int64
-}
-
-// read fills the start of p, with at most one packet.
-func (c *cursor) read(ctx context.Context, p []byte) (int, error) {
-	n, err := c.fetch(ctx, p)
-	if err == nil && n == 0 {
-		n = copy(p, c.ready)
-		c.consume(n)
+	if d.loan != nil {
+		d.loan.file.Close()
 	}
-	return n, err
-}
-
-func (c *cursor) consume(n int) {
-	c.ready = c.ready[n:]
-	c.offset += int64(n)
-}
-
-// fetch gets bytes if none are ready. It consumes and counts those that it
-// could put straight into dst, and makes any others ready.
-func (c *cursor) fetch(ctx context.Context, dst []byte) (int, error) {
-	if len(c.ready) > 0 {
-		return 0, nil
-	}
-	if c.offset >= c.end {
-		return 0, io.EOF
-	}
-	direct, err := false, errConverted
-	for errors.Is(err, errConverted) {
-		if latest := c.file.latest(); latest != c.file {
-			c.hangUp()
-			c.file = latest
-		}
-		if c.file.code.Coded() {
-			direct, err = c.fetchShards(ctx, dst)
-		} else {
-			direct, err = c.fetchReplica(ctx, dst)
-		}
-	}
-	if err != nil || !direct {
-		return 0, err
-	}
-	n := len(c.ready)
-	c.consume(n)
-	return n, nil
-}
-
-// fetchShards makes bytes of a coded file ready, at the start of dst if direct is true.
-func (c *cursor) fetchShards(ctx context.Context, dst []byte) (direct bool, err error) {
-	b := c.file.blockAt(c.offset)
-	if c.group == nil || c.group.block != b {
-		c.hangUp()
-		c.group = newGroupDownload(c.file, b)
-		c.assembler = &assembler{code: c.file.code, length: b.length, source: c.group}
-	}
-	// A reader shows that it will go far by taking everything, by a large buffer, or by having come far.
-	far := dst == nil || len(dst) > erasure.CellBytes || c.offset-c.landed >= erasure.CellBytes
-	c.ready, direct, err = c.assembler.fetch(ctx, dst, c.offset-b.offset, min(c.end-b.offset, b.length), far)
-	if c.group.round = 0; err != nil {
-		c.hangUp()
-	}
-	return direct, err
-}
-
-// fetchReplica is fetchShards for a replicated file.
-func (c *cursor) fetchReplica(ctx context.Context, dst []byte) (direct bool, err error) {
-	if c.buffers == nil {
-		c.buffers = packetBufferPool.Get().(*packetBuffers)
-	}
-	receive := func() (err error) {
-		c.ready, direct, err = c.download.next(dst, c.buffers)
-		if err != nil || c.download.conn == nil {
-			c.hangUp()
-		}
-		return err
-	}
-
-	b := c.file.blockAt(c.offset)
-	var s search
-	if d := c.download; d != nil {
-		if err := receive(); err != nil {
-			c.file.client.noteFailure(ctx, b.located.Load(), &s, d.node, err)
-		}
-	}
-	if len(c.ready) == 0 {
-		err = c.file.withReplica(ctx, b, &s, func(located *hadooppb.LocatedBlock, node *hadooppb.DatanodeInfo, timeout time.Duration) (err error) {
-			c.download, err = c.file.client.startDownload(ctx, located, node, timeout, c.offset-b.offset, min(c.end-b.offset, b.length))
-			if err != nil {
-				return err
-			}
-			return receive()
-		})
-	}
-	return direct, err
-}
-
-// seek moves the cursor, keeping its download if the place is already here.
-func (c *cursor) seek(offset int64) {
-	if ahead := offset - c.offset; ahead >= 0 && ahead <= int64(len(c.ready)) {
-		c.consume(int(ahead))
-		return
-	}
-	c.hangUp()
-	c.offset, c.landed, c.ready = offset, offset, nil
-}
-
-func (c *cursor) hangUp() {
-	if c.download != nil {
-		c.download.close()
-		c.download = nil
-	}
-	if c.group != nil {
-		c.group.close()
-		c.assembler.release()
-		c.group, c.assembler = nil, nil
-	}
-}
-
-func (c *cursor) close() {
-	c.hangUp()
-	if c.buffers != nil {
-		packetBufferPool.Put(c.buffers)
-	}
-	c.ready, c.buffers = nil, nil
+	d.conn, d.loan = nil, nil
 }

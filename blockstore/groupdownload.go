@@ -165,7 +165,7 @@ func (s *shardDownload) receive(dst []byte) (direct bool, err error) {
 			s.buffers = packetBufferPool.Get().(*packetBuffers)
 		}
 		s.ready, direct, err = s.download.next(dst, s.buffers)
-		last = s.download.conn == nil
+		last = s.download.complete()
 	}
 	if err != nil || last {
 		s.hangUp()

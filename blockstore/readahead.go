@@ -40,7 +40,7 @@ func startReadAhead(ctx context.Context, stop context.CancelFunc, d *download, b
 		for turn := 0; ; turn++ {
 			cell, filled := buffers[turn%len(buffers)][:], 0
 			var err error
-			for err == nil && filled < len(cell) && (len(rest) > 0 || d.conn != nil) {
+			for err == nil && filled < len(cell) && (len(rest) > 0 || !d.complete()) {
 				direct := false
 				if len(rest) == 0 {
 					rest, direct, err = d.next(cell[filled:], scratch)
@@ -51,7 +51,7 @@ func startReadAhead(ctx context.Context, stop context.CancelFunc, d *download, b
 				}
 				rest, filled = rest[n:], filled+n
 			}
-			last := err == nil && len(rest) == 0 && d.conn == nil
+			last := err == nil && len(rest) == 0 && d.complete()
 			if filled > 0 && !a.send(ctx, run{data: cell[:filled], last: last}) || last {
 				return
 			}

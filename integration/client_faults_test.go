@@ -224,7 +224,7 @@ func TestB4ReadsGoNearestFirstAndAroundFailures(t *testing.T) {
 	harness.RequireBytes(t, "what came before the rot", got, c.stored["/only-copy"][:replicaBlock])
 
 	// This block is more than sockets buffer, so the rack dies in the middle of it.
-	client := c.FSWith(blockstore.Options{Node: home.Node})
+	client := c.FSOverTCP(home.Node)
 	data := harness.Bytes("large", 24<<20)
 	harness.Must(t, client.WriteFile(t.Context(), "/large", data, blockstore.CreateOptions{BlockSize: 32 << 20}))
 	r, err = client.Open(t.Context(), "/large")

@@ -9,6 +9,7 @@ import (
 	"tusker/blockstore/internal/blocktoken"
 	"tusker/blockstore/internal/hadooppb"
 	"tusker/blockstore/internal/replica"
+	"tusker/blockstore/internal/shortcircuit"
 	"tusker/blockstore/internal/transfer"
 	"tusker/coord/settings"
 )
@@ -35,6 +36,14 @@ func (n *node) readBlock(ctx context.Context, c *conn, request *hadooppb.OpReadB
 	if err != nil {
 		return c.answer(err, n.timeout)
 	}
+	if mailbox := request.GetTuskerMailbox(); len(mailbox) == len(shortcircuit.Address{}) {
+		if lent := r.Lend(shortcircuit.Address(mailbox)); lent != nil {
+			r.Close()
+			n.bytesLent.Add(int64(request.GetLen()))
+			c.writeWithin(n.timeout)
+			return transfer.WriteMessage(c.socket, readResponse(r, int64(request.GetOffset()), lent))
+		}
+	}
 	err = n.sendRange(ctx, c, r, int64(request.GetOffset()), int64(request.GetOffset()+request.GetLen()))
 	r.Close()
 	if err != nil {
@@ -52,18 +61,23 @@ func (n *node) readBlock(ctx context.Context, c *conn, request *hadooppb.OpReadB
 	return nil
 }
 
+func readResponse(r *replica.Reader, offset int64, lent *hadooppb.LentReplica) *hadooppb.BlockOpResponse {
+	return &hadooppb.BlockOpResponse{
+		Status: hadooppb.Status_SUCCESS.Enum(),
+		ReadOpChecksumInfo: &hadooppb.ReadOpChecksumInfo{
+			Checksum: r.Checksum.Proto(), ChunkOffset: new(uint64(r.Checksum.ChunkStart(offset))), TuskerLent: lent,
+		},
+	}
+}
+
 func (n *node) sendRange(ctx context.Context, c *conn, r *replica.Reader, offset, end int64) error {
 	patience := settings.ReaderTimeout.Get(n.settings)
 	next := transfer.Header{Offset: r.Checksum.ChunkStart(offset), Last: true}
 	c.writeWithin(patience)
-	err := transfer.WriteMessage(c.out, &hadooppb.BlockOpResponse{
-		Status:             hadooppb.Status_SUCCESS.Enum(),
-		ReadOpChecksumInfo: &hadooppb.ReadOpChecksumInfo{Checksum: r.Checksum.Proto(), ChunkOffset: new(uint64(next.Offset))},
-	})
-	if err != nil {
+	if err := transfer.WriteMessage(c.out, readResponse(r, offset, nil)); err != nil {
 		return err
 	}
-	err = r.Walk(ctx, offset, end, func(p replica.Piece) error {
+	err := r.Walk(ctx, offset, end, func(p replica.Piece) error {
 		seqno := next.Seqno
 		next.Seqno, next.Offset = seqno+1, p.Offset+p.Data.N
 		n.bytesRead.Add(p.Data.N)

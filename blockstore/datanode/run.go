@@ -47,7 +47,7 @@ type node struct {
 	// restores are all that this folder has seen, whether or not they led to the present namespace.
 	restores lineage.History
 
-	bytesRead, bytesWritten, failedTransfers atomic.Int64
+	bytesRead, bytesLent, bytesWritten, failedTransfers atomic.Int64
 
 	fence *coord.Fence
 	// outdated is signalled when a namenode claims an epoch that the fence refuses.

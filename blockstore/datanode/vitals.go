@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	bytesMetric    = vitals.Declare(vitals.Counter, "datanode_bytes_total", "Bytes of blocks that were read by clients, or written by clients and other datanodes.", "direction")
+	bytesMetric    = vitals.Declare(vitals.Counter, "datanode_bytes_total", "Bytes of blocks that were read by clients, lent to clients on this machine, or written by clients and other datanodes.", "direction")
 	failuresMetric = vitals.Declare(vitals.Counter, "datanode_failed_transfers_total", "Reads and writes that failed, other than by the client leaving.")
 	replicasMetric = vitals.Declare(vitals.Gauge, "datanode_replicas", "Replicas and shards held.")
 	volumeMetric   = vitals.Declare(vitals.Gauge, "datanode_volume_up", "1 if the volume is in service.", "volume")
@@ -20,6 +20,7 @@ var (
 
 func (n *node) readVitals(sheet *vitals.Sheet) {
 	sheet.Set(bytesMetric, n.bytesRead.Load(), "read")
+	sheet.Set(bytesMetric, n.bytesLent.Load(), "lent")
 	sheet.Set(bytesMetric, n.bytesWritten.Load(), "written")
 	sheet.Set(failuresMetric, n.failedTransfers.Load())
 	sheet.Set(replicasMetric, int64(n.store.Len()))

@@ -18,7 +18,7 @@ import (
 	"tusker/integration/internal/peers"
 )
 
-var rowNames = []string{"write", "read", "erasure", "metadata", "small-files", "mapreduce", "streaming-job", "wordcount", "sort", "pagerank", "iterate", "latency", "spark-on-yarn", "spill", "rounds", "tuples", "recovery", "footprint", "namespace"}
+var rowNames = []string{"write", "read", "erasure", "metadata", "small-files", "mapreduce", "streaming-job", "wordcount", "sort", "pagerank", "shapes", "iterate", "latency", "spark-on-yarn", "spill", "tenfold", "rounds", "tuples", "recovery", "footprint", "namespace"}
 
 // A bench is one run of `make bench`.
 type bench struct {
@@ -36,16 +36,17 @@ func TestBench(t *testing.T) {
 	b := newBench(t)
 	defer func() { fmt.Printf("\n%s\nSaved in %s\n\n", b.table(), b.dir) }()
 
-	if b.wants("write", "read", "metadata", "small-files", "mapreduce", "streaming-job", "wordcount", "sort", "pagerank", "iterate", "latency") {
+	if b.wants("write", "read", "metadata", "small-files", "mapreduce", "streaming-job", "wordcount", "sort", "pagerank", "shapes", "iterate", "latency") {
 		t.Run("beside-hadoop", func(t *testing.T) {
 			r := startRig(t)
 			b.run(t, func(t *testing.T) { b.transfer(t, r) }, "write", "read")
 			b.run(t, func(t *testing.T) { b.metadata(t, r) }, "metadata")
 			b.run(t, func(t *testing.T) { b.smallFiles(t, r) }, "small-files")
 			b.run(t, func(t *testing.T) { b.latency(t, r) }, "latency")
-			b.run(t, func(t *testing.T) { b.batch(t, r, wordCountRow) }, "wordcount")
-			b.run(t, func(t *testing.T) { b.batch(t, r, sortRow) }, "sort")
+			b.run(t, func(t *testing.T) { b.besideDuckDB(t, "wordcount", jobs[0], b.batch(t, r, wordCountRow)) }, "wordcount")
+			b.run(t, func(t *testing.T) { b.besideDuckDB(t, "sort", jobs[1], b.batch(t, r, sortRow)) }, "sort")
 			b.run(t, func(t *testing.T) { b.batch(t, r, pageRankRow) }, "pagerank")
+			b.run(t, func(t *testing.T) { b.shapes(t, r) }, "shapes")
 			if b.wants("iterate", "mapreduce", "streaming-job") {
 				contenders := r.jobContenders(t)
 				b.run(t, func(t *testing.T) { b.iterate(t, r, contenders[1:]) }, "iterate")
@@ -58,6 +59,7 @@ func TestBench(t *testing.T) {
 	b.run(t, b.sparkOnYARN, "spark-on-yarn")
 	b.run(t, b.erasure, "erasure")
 	b.run(t, b.spill, "spill")
+	b.run(t, b.tenfold, "tenfold")
 	b.run(t, b.rounds, "rounds")
 	b.run(t, b.tuples, "tuples")
 	b.run(t, func(t *testing.T) {

@@ -42,13 +42,7 @@ func (b *bench) erasure(t *testing.T) {
 		if got := c.crc(t, path); got != want.Sum32() {
 			t.Fatalf("%s returned bytes with CRC %08x to the %s client, want %08x", c.name, got, c.language, want.Sum32())
 		}
-		b.measure(t, all, work, c, func() {
-			for range groupReads {
-				if got := c.read(t, path); got != size {
-					t.Fatalf("%s returned %d bytes to the %s client, want %d", c.name, got, c.language, size)
-				}
-			}
-		})
+		b.measureReads(t, all, work, c, path, size, groupReads)
 	}
 	round := func(all tally) {
 		for _, c := range r.dataContenders() {
@@ -87,7 +81,10 @@ func (b *bench) erasure(t *testing.T) {
 		{"coded read", fmt.Sprintf("read %%s %d times", groupReads), 0},
 		{"degraded read", fmt.Sprintf("read %%s %d times, three data shards gone", groupReads), 0},
 	} {
-		for _, language := range []string{"Java", "Go"} {
+		for _, language := range []string{"Java", "Go", goOverTCP} {
+			if language == goOverTCP && measured.diskSeconds > 0 {
+				continue
+			}
 			b.report(t, contest{
 				row: "erasure", work: fmt.Sprintf(measured.work+", %s client", humanize.IBytes(uint64(size)), language),
 				target: map[string]float64{"Java": 1.2, "Go": 2}[language], diskSeconds: measured.diskSeconds,

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -27,6 +28,27 @@ type digest struct{ lines, sum uint64 }
 func (d *digest) add(line []byte) {
 	d.lines++
 	d.sum += xxh3.Hash(line)
+}
+
+// An orderedDigest also wants its lines in order of their first sortedBy bytes.
+type orderedDigest struct {
+	digest
+	sortedBy int
+	previous []byte
+}
+
+func (d *orderedDigest) read(r io.Reader) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, readBufferBytes), readBufferBytes)
+	for lines.Scan() {
+		key := lines.Bytes()[:d.sortedBy]
+		if bytes.Compare(key, d.previous) < 0 {
+			return fmt.Errorf("%q comes after %q", lines.Bytes(), d.previous)
+		}
+		d.previous = append(d.previous[:0], key...)
+		d.add(lines.Bytes())
+	}
+	return lines.Err()
 }
 
 // A generator writes about size bytes of seeded input, and returns the digest

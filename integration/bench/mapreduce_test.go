@@ -3,8 +3,7 @@
 package bench
 
 import (
-	"bufio"
-	"bytes"
+	"errors"
 	"io"
 	"runtime"
 	"strconv"
@@ -110,25 +109,16 @@ func (r *rig) store(t *testing.T, path string, generate generator, size int64) d
 }
 
 // digestOutput reads all parts of a job's output, checking that its lines are in order of their first sortedBy bytes.
-func (s *side) digestOutput(t *testing.T, dir string, sortedBy int) (got digest) {
+func (s *side) digestOutput(t *testing.T, dir string, sortedBy int) digest {
 	parts, err := s.fs.Glob(t.Context(), dir+"/part-*")
 	harness.Must(t, err)
-	var previous []byte
+	got := orderedDigest{sortedBy: sortedBy}
 	for _, part := range parts {
 		file, err := s.fs.Open(t.Context(), part.Path())
 		harness.Must(t, err)
-		lines := bufio.NewScanner(file)
-		lines.Buffer(make([]byte, readBufferBytes), readBufferBytes)
-		for lines.Scan() {
-			key := lines.Bytes()[:sortedBy]
-			if bytes.Compare(key, previous) < 0 {
-				t.Fatalf("%s: %s has %q after %q", s.name, part.Path(), lines.Bytes(), previous)
-			}
-			previous = append(previous[:0], key...)
-			got.add(lines.Bytes())
+		if err := errors.Join(got.read(file), file.Close()); err != nil {
+			t.Fatalf("%s: %s: %v", s.name, part.Path(), err)
 		}
-		harness.Must(t, lines.Err())
-		harness.Must(t, file.Close())
 	}
-	return got
+	return got.digest
 }

@@ -37,11 +37,9 @@ func (b *bench) pluginPath(t *testing.T) {
 		b.writeAndRead(t, all, "by gRPC", plain.byGo(), p, size, 1, want.Sum32())
 	})
 	for _, row := range []string{"write", "read"} {
-		l := contest{
+		b.report(t, contest{
 			row: row, work: fmt.Sprintf("%s, replication 1, Go client, through a plain gRPC plugin; the peer is `disk`", humanize.IBytes(uint64(size))),
 			ours: all.of(row+" by gRPC", "Tusker", "Go"), peer: all.of(row+" by files", "Tusker", "Go"),
-		}.line()
-		l.target, l.verdict = "", ""
-		b.report(t, l)
+		}.line())
 	}
 }

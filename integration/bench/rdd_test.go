@@ -110,8 +110,8 @@ func (r *rig) discardInput(t *testing.T) {
 	}
 }
 
-// batch measures one of the rows wordcount, sort and pagerank.
-func (b *bench) batch(t *testing.T, r *rig, row batchRow) {
+// batch measures one of the rows wordcount, sort and pagerank, and returns Tusker's runs.
+func (b *bench) batch(t *testing.T, r *rig, row batchRow) *series {
 	spark, size := r.startSpark(t), b.scaled(row.fullSize)
 	round := func(all tally, check func(*side)) {
 		b.measure(t, all, row.name, r.tusker.byGo(), func() { r.runExample(t, row.name) })
@@ -139,6 +139,7 @@ func (b *bench) batch(t *testing.T, r *rig, row batchRow) {
 			ours: all.of(row.name, "Tusker", "Go"), peer: all.of(rival.job, "Spark", "Java"),
 		}.line())
 	}
+	return all.of(row.name, "Tusker", "Go")
 }
 
 // iterate measures the row iterate: the mean time of an iteration after the

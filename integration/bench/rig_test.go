@@ -22,8 +22,9 @@ const datanodes = 3
 type side struct {
 	name     string
 	fs       *blockstore.Client
-	java     *peers.Client // nil if Hadoop is missing
-	daemons  []int         // process ids; their descendants count too
+	tcp      *blockstore.Client // like fs, but it borrows no replica's file
+	java     *peers.Client      // nil if Hadoop is missing
+	daemons  []int              // process ids; their descendants count too
 	dataDirs []string
 	pprofDir string // where Tusker's daemons say how to reach their profilers
 }
@@ -47,7 +48,7 @@ func startPrepared(t *testing.T, datanodes int, prepare func(*harness.Process)) 
 	r := &rig{tusker: &side{name: "Tusker", pprofDir: t.TempDir()}}
 	t.Setenv("TUSKER_PPROF_DIR", r.tusker.pprofDir)
 	r.cluster = harness.Start(t, harness.Options{Etcds: 1, Masters: 1, Nodes: datanodes, Racks: 1, Prepare: prepare})
-	r.tusker.fs = r.cluster.FS()
+	r.tusker.fs, r.tusker.tcp = r.cluster.FS(), r.cluster.FSOverTCP("")
 	r.tusker.daemons = []int{r.cluster.Etcds[0].PID(), r.cluster.Masters[0].PID()}
 	for _, node := range r.cluster.Nodes {
 		r.tusker.daemons = append(r.tusker.daemons, node.PID())
@@ -99,6 +100,15 @@ type contender struct {
 
 func (s *side) byGo() contender   { return contender{s, "Go", os.Getpid()} }
 func (s *side) byJava() contender { return contender{s, "Java", s.java.PID()} }
+
+const goOverTCP = "Go (over TCP)"
+
+// overTCP is byGo as if the datanodes were on other machines.
+func (s *side) overTCP() contender {
+	remote := *s
+	remote.fs = s.tcp
+	return contender{&remote, goOverTCP, os.Getpid()}
+}
 
 // dataContenders returns who moves file data: each system with its own client,
 // and Tusker with Hadoop's.

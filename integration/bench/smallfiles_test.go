@@ -19,32 +19,42 @@ const (
 	smallFileThreads = 16
 )
 
-// smallFiles measures the row small-files. File i holds the pattern from offset i.
+// A smallFileWriter times batches of files, in which file i holds the pattern from offset i.
+// They stay until the rig ends: HDFS would spread their deletion over the following runs.
+type smallFileWriter struct {
+	*bench
+	pattern pattern
+	batches int
+}
+
+func (w *smallFileWriter) run(t *testing.T, all tally, work string, c contender, files int64) {
+	content := func(i int64) []byte { return w.pattern[i%(patternBytes-smallFileBytes):][:smallFileBytes] }
+	w.batches++
+	dir := fmt.Sprint("/bench/small-", w.batches)
+	w.measure(t, all, work, c, func() {
+		if c.language == "Java" {
+			c.java.Call(t, nil, "Transfer.writeMany", dir, files, smallFileBytes, datanodes, smallFileThreads)
+			return
+		}
+		inParallel(t, smallFileThreads, files, func(ctx context.Context, i int64) error {
+			return c.fs.WriteFile(ctx, spreadPath(dir, i), content(i), blockstore.CreateOptions{Replication: datanodes})
+		})
+	})
+	inParallel(t, smallFileThreads, files, func(ctx context.Context, i int64) error {
+		got, err := c.fs.ReadFile(ctx, spreadPath(dir, i))
+		if err == nil && !bytes.Equal(got, content(i)) {
+			return fmt.Errorf("%s has wrong bytes in %s", c.name, spreadPath(dir, i))
+		}
+		return err
+	})
+}
+
+// smallFiles measures the row small-files.
 func (b *bench) smallFiles(t *testing.T, r *rig) {
-	p := sharedPattern(t, r)
-	content := func(i int64) []byte { return p[i%(patternBytes-smallFileBytes):][:smallFileBytes] }
-	// Files stay until the rig ends: HDFS would spread their deletion over the following runs.
-	batches := 0
+	writer := smallFileWriter{bench: b, pattern: sharedPattern(t, r)}
 	round := func(all tally, files int64) {
 		for _, c := range r.dataContenders() {
-			batches++
-			dir := fmt.Sprint("/bench/small-", batches)
-			b.measure(t, all, "small-files", c, func() {
-				if c.language == "Java" {
-					c.java.Call(t, nil, "Transfer.writeMany", dir, files, smallFileBytes, datanodes, smallFileThreads)
-					return
-				}
-				inParallel(t, smallFileThreads, files, func(ctx context.Context, i int64) error {
-					return c.fs.WriteFile(ctx, spreadPath(dir, i), content(i), blockstore.CreateOptions{Replication: datanodes})
-				})
-			})
-			inParallel(t, smallFileThreads, files, func(ctx context.Context, i int64) error {
-				got, err := c.fs.ReadFile(ctx, spreadPath(dir, i))
-				if err == nil && !bytes.Equal(got, content(i)) {
-					return fmt.Errorf("%s has wrong bytes in %s", c.name, spreadPath(dir, i))
-				}
-				return err
-			})
+			writer.run(t, all, "small-files", c, files)
 		}
 	}
 	files := b.scaled(smallFiles)

@@ -29,13 +29,16 @@ type line struct {
 type contest struct {
 	row, work  string
 	ours, peer *series // nil if missing
-	target     float64 // how many times faster Tusker should be
+	target     float64 // how many times faster Tusker should be, or 0
 	// diskSeconds is how long the bare disk needs for the bytes that the work syncs, if that matters.
 	diskSeconds float64
 }
 
 func (c contest) line() line {
-	l := line{row: c.row, work: c.work, tusker: "missing", peer: "missing", target: fmt.Sprintf("%g×", c.target), verdict: "peer missing"}
+	l := line{row: c.row, work: c.work, tusker: "missing", peer: "missing", verdict: "peer missing"}
+	if c.target > 0 {
+		l.target = fmt.Sprintf("%g×", c.target)
+	}
 	var cpu, memory []string
 	describe := func(s *series, wall *string) {
 		if s != nil {
@@ -53,6 +56,9 @@ func (c contest) line() line {
 
 	ratio := median(c.peer.seconds) / median(c.ours.seconds)
 	l.ratio, l.verdict = fmt.Sprintf("%.2f×", ratio), verdict(ratio >= c.target)
+	if c.target == 0 {
+		l.verdict = ""
+	}
 	if share := c.diskSeconds / median(c.ours.seconds); ratio < c.target && share >= diskBoundShare {
 		cpuRatio := median(c.peer.cpuSeconds) / median(c.ours.cpuSeconds)
 		l.verdict = fmt.Sprintf("%s at %.0f%% of the disk's rate: %.2f× in CPU", verdict(cpuRatio >= c.target), 100*share, cpuRatio)

@@ -88,6 +88,7 @@ func (b *bench) transfer(t *testing.T, r *rig) {
 		b.report(t, line{row: "write", work: fmt.Sprintf("the bare disk syncs %.0f MB/s, so it needs %.2f s for %s", median(diskRates)/1e6, diskSeconds, work)})
 		report("read", "Java", 1.2, 0)
 		report("read", "Go", 2, 0)
+		report("read", goOverTCP, 0, 0)
 	}
 }
 
@@ -99,12 +100,25 @@ func (b *bench) writeAndRead(t *testing.T, all tally, label string, c contender,
 	if got := c.crc(t, path); got != crc {
 		t.Fatalf("%s returned bytes with CRC %08x to the %s client, want %08x", c.name, got, c.language, crc)
 	}
-	b.measure(t, all, "read "+label, c, func() {
-		if got := c.read(t, path); got != size {
-			t.Fatalf("%s returned %d bytes to the %s client, want %d", c.name, got, c.language, size)
-		}
-	})
+	b.measureReads(t, all, "read "+label, c, path, size, 1)
 	c.discard(t, path)
+}
+
+// measureReads times reading a file so many times. The Go client does that with and without borrowing replicas' files.
+func (b *bench) measureReads(t *testing.T, all tally, work string, c contender, path string, size int64, times int) {
+	readers := []contender{c}
+	if c.language == "Go" {
+		readers = append(readers, c.overTCP())
+	}
+	for _, c := range readers {
+		b.measure(t, all, work, c, func() {
+			for range times {
+				if got := c.read(t, path); got != size {
+					t.Fatalf("%s returned %d bytes to the %s client, want %d", c.name, got, c.language, size)
+				}
+			}
+		})
+	}
 }
 
 // rawDiskRate returns how many bytes a second the disk makes durable. Several

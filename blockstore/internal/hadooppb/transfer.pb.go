@@ -543,6 +543,8 @@ type OpReadBlock struct {
 	Offset        *uint64                `protobuf:"varint,2,req,name=offset" json:"offset,omitempty"`
 	Len           *uint64                `protobuf:"varint,3,req,name=len" json:"len,omitempty"`
 	SendChecksums *bool                  `protobuf:"varint,4,opt,name=send_checksums,json=sendChecksums,def=1" json:"send_checksums,omitempty"`
+	// Tusker's own: where a datanode on the client's machine may post the replica's file.
+	TuskerMailbox []byte `protobuf:"bytes,1000,opt,name=tusker_mailbox,json=tuskerMailbox" json:"tusker_mailbox,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -610,6 +612,100 @@ func (x *OpReadBlock) GetSendChecksums() bool {
 	return Default_OpReadBlock_SendChecksums
 }
 
+func (x *OpReadBlock) GetTuskerMailbox() []byte {
+	if x != nil {
+		return x.TuskerMailbox
+	}
+	return nil
+}
+
+// Tusker's own: a file that was posted. It has a header and then segments, each with room for
+// the CRCs of its data and then that data.
+type LentReplica struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	Device           *uint64                `protobuf:"varint,1,opt,name=device" json:"device,omitempty"`
+	Inode            *uint64                `protobuf:"varint,2,opt,name=inode" json:"inode,omitempty"`
+	HeaderBytes      *uint32                `protobuf:"varint,3,opt,name=header_bytes,json=headerBytes" json:"header_bytes,omitempty"`
+	SegmentDataBytes *uint32                `protobuf:"varint,4,opt,name=segment_data_bytes,json=segmentDataBytes" json:"segment_data_bytes,omitempty"`
+	Length           *uint64                `protobuf:"varint,5,opt,name=length" json:"length,omitempty"`
+	// Stands in for the stored one, which an append overwrites.
+	LastCrc       *uint32 `protobuf:"fixed32,6,opt,name=last_crc,json=lastCrc" json:"last_crc,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LentReplica) Reset() {
+	*x = LentReplica{}
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LentReplica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LentReplica) ProtoMessage() {}
+
+func (x *LentReplica) ProtoReflect() protoreflect.Message {
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LentReplica.ProtoReflect.Descriptor instead.
+func (*LentReplica) Descriptor() ([]byte, []int) {
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LentReplica) GetDevice() uint64 {
+	if x != nil && x.Device != nil {
+		return *x.Device
+	}
+	return 0
+}
+
+func (x *LentReplica) GetInode() uint64 {
+	if x != nil && x.Inode != nil {
+		return *x.Inode
+	}
+	return 0
+}
+
+func (x *LentReplica) GetHeaderBytes() uint32 {
+	if x != nil && x.HeaderBytes != nil {
+		return *x.HeaderBytes
+	}
+	return 0
+}
+
+func (x *LentReplica) GetSegmentDataBytes() uint32 {
+	if x != nil && x.SegmentDataBytes != nil {
+		return *x.SegmentDataBytes
+	}
+	return 0
+}
+
+func (x *LentReplica) GetLength() uint64 {
+	if x != nil && x.Length != nil {
+		return *x.Length
+	}
+	return 0
+}
+
+func (x *LentReplica) GetLastCrc() uint32 {
+	if x != nil && x.LastCrc != nil {
+		return *x.LastCrc
+	}
+	return 0
+}
+
 // Opcode 85.
 type OpBlockChecksum struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
@@ -621,7 +717,7 @@ type OpBlockChecksum struct {
 
 func (x *OpBlockChecksum) Reset() {
 	*x = OpBlockChecksum{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[5]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -633,7 +729,7 @@ func (x *OpBlockChecksum) String() string {
 func (*OpBlockChecksum) ProtoMessage() {}
 
 func (x *OpBlockChecksum) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[5]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -646,7 +742,7 @@ func (x *OpBlockChecksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpBlockChecksum.ProtoReflect.Descriptor instead.
 func (*OpBlockChecksum) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{5}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *OpBlockChecksum) GetHeader() *BaseHeader {
@@ -676,7 +772,7 @@ type OpTransferBlock struct {
 
 func (x *OpTransferBlock) Reset() {
 	*x = OpTransferBlock{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[6]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -688,7 +784,7 @@ func (x *OpTransferBlock) String() string {
 func (*OpTransferBlock) ProtoMessage() {}
 
 func (x *OpTransferBlock) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[6]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -701,7 +797,7 @@ func (x *OpTransferBlock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpTransferBlock.ProtoReflect.Descriptor instead.
 func (*OpTransferBlock) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{6}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpTransferBlock) GetHeader() *ClientOperationHeader {
@@ -750,7 +846,7 @@ type OpBlockGroupChecksum struct {
 
 func (x *OpBlockGroupChecksum) Reset() {
 	*x = OpBlockGroupChecksum{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[7]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -762,7 +858,7 @@ func (x *OpBlockGroupChecksum) String() string {
 func (*OpBlockGroupChecksum) ProtoMessage() {}
 
 func (x *OpBlockGroupChecksum) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[7]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -775,7 +871,7 @@ func (x *OpBlockGroupChecksum) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpBlockGroupChecksum.ProtoReflect.Descriptor instead.
 func (*OpBlockGroupChecksum) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{7}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OpBlockGroupChecksum) GetHeader() *BaseHeader {
@@ -842,7 +938,7 @@ const (
 
 func (x *BlockChecksumOptions) Reset() {
 	*x = BlockChecksumOptions{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[8]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +950,7 @@ func (x *BlockChecksumOptions) String() string {
 func (*BlockChecksumOptions) ProtoMessage() {}
 
 func (x *BlockChecksumOptions) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[8]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +963,7 @@ func (x *BlockChecksumOptions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockChecksumOptions.ProtoReflect.Descriptor instead.
 func (*BlockChecksumOptions) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{8}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *BlockChecksumOptions) GetBlockChecksumType() BlockChecksumType {
@@ -898,7 +994,7 @@ type BlockOpResponse struct {
 
 func (x *BlockOpResponse) Reset() {
 	*x = BlockOpResponse{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[9]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +1006,7 @@ func (x *BlockOpResponse) String() string {
 func (*BlockOpResponse) ProtoMessage() {}
 
 func (x *BlockOpResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[9]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1019,7 @@ func (x *BlockOpResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockOpResponse.ProtoReflect.Descriptor instead.
 func (*BlockOpResponse) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{9}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *BlockOpResponse) GetStatus() Status {
@@ -965,14 +1061,16 @@ type ReadOpChecksumInfo struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Checksum *Checksum              `protobuf:"bytes,1,req,name=checksum" json:"checksum,omitempty"`
 	// Where the first packet starts: the offset asked for, rounded down.
-	ChunkOffset   *uint64 `protobuf:"varint,2,req,name=chunk_offset,json=chunkOffset" json:"chunk_offset,omitempty"`
+	ChunkOffset *uint64 `protobuf:"varint,2,req,name=chunk_offset,json=chunkOffset" json:"chunk_offset,omitempty"`
+	// If set, no packets follow.
+	TuskerLent    *LentReplica `protobuf:"bytes,1000,opt,name=tusker_lent,json=tuskerLent" json:"tusker_lent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReadOpChecksumInfo) Reset() {
 	*x = ReadOpChecksumInfo{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[10]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1082,7 @@ func (x *ReadOpChecksumInfo) String() string {
 func (*ReadOpChecksumInfo) ProtoMessage() {}
 
 func (x *ReadOpChecksumInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[10]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1095,7 @@ func (x *ReadOpChecksumInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOpChecksumInfo.ProtoReflect.Descriptor instead.
 func (*ReadOpChecksumInfo) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{10}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReadOpChecksumInfo) GetChecksum() *Checksum {
@@ -1014,6 +1112,13 @@ func (x *ReadOpChecksumInfo) GetChunkOffset() uint64 {
 	return 0
 }
 
+func (x *ReadOpChecksumInfo) GetTuskerLent() *LentReplica {
+	if x != nil {
+		return x.TuskerLent
+	}
+	return nil
+}
+
 type OpBlockChecksumResponse struct {
 	state                protoimpl.MessageState `protogen:"open.v1"`
 	BytesPerCrc          *uint32                `protobuf:"varint,1,req,name=bytes_per_crc,json=bytesPerCrc" json:"bytes_per_crc,omitempty"`
@@ -1027,7 +1132,7 @@ type OpBlockChecksumResponse struct {
 
 func (x *OpBlockChecksumResponse) Reset() {
 	*x = OpBlockChecksumResponse{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[11]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1144,7 @@ func (x *OpBlockChecksumResponse) String() string {
 func (*OpBlockChecksumResponse) ProtoMessage() {}
 
 func (x *OpBlockChecksumResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[11]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1157,7 @@ func (x *OpBlockChecksumResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpBlockChecksumResponse.ProtoReflect.Descriptor instead.
 func (*OpBlockChecksumResponse) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{11}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OpBlockChecksumResponse) GetBytesPerCrc() uint32 {
@@ -1103,7 +1208,7 @@ type PacketHeader struct {
 
 func (x *PacketHeader) Reset() {
 	*x = PacketHeader{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[12]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1115,7 +1220,7 @@ func (x *PacketHeader) String() string {
 func (*PacketHeader) ProtoMessage() {}
 
 func (x *PacketHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[12]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1128,7 +1233,7 @@ func (x *PacketHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PacketHeader.ProtoReflect.Descriptor instead.
 func (*PacketHeader) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{12}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *PacketHeader) GetOffsetInBlock() int64 {
@@ -1177,7 +1282,7 @@ type PipelineAck struct {
 
 func (x *PipelineAck) Reset() {
 	*x = PipelineAck{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[13]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1294,7 @@ func (x *PipelineAck) String() string {
 func (*PipelineAck) ProtoMessage() {}
 
 func (x *PipelineAck) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[13]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1307,7 @@ func (x *PipelineAck) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PipelineAck.ProtoReflect.Descriptor instead.
 func (*PipelineAck) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{13}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PipelineAck) GetSeqno() int64 {
@@ -1229,7 +1334,7 @@ type ClientReadStatus struct {
 
 func (x *ClientReadStatus) Reset() {
 	*x = ClientReadStatus{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[14]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1346,7 @@ func (x *ClientReadStatus) String() string {
 func (*ClientReadStatus) ProtoMessage() {}
 
 func (x *ClientReadStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[14]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1359,7 @@ func (x *ClientReadStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientReadStatus.ProtoReflect.Descriptor instead.
 func (*ClientReadStatus) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{14}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ClientReadStatus) GetStatus() Status {
@@ -1273,7 +1378,7 @@ type OpBlockGroupChecksum_Datanodes struct {
 
 func (x *OpBlockGroupChecksum_Datanodes) Reset() {
 	*x = OpBlockGroupChecksum_Datanodes{}
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[15]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1390,7 @@ func (x *OpBlockGroupChecksum_Datanodes) String() string {
 func (*OpBlockGroupChecksum_Datanodes) ProtoMessage() {}
 
 func (x *OpBlockGroupChecksum_Datanodes) ProtoReflect() protoreflect.Message {
-	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[15]
+	mi := &file_blockstore_internal_hadooppb_transfer_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1403,7 @@ func (x *OpBlockGroupChecksum_Datanodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpBlockGroupChecksum_Datanodes.ProtoReflect.Descriptor instead.
 func (*OpBlockGroupChecksum_Datanodes) Descriptor() ([]byte, []int) {
-	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{7, 0}
+	return file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *OpBlockGroupChecksum_Datanodes) GetDatanodes() []*DatanodeInfo {
@@ -1349,12 +1454,20 @@ const file_blockstore_internal_hadooppb_transfer_proto_rawDesc = "" +
 	"\x17PIPELINE_CLOSE_RECOVERY\x10\x05\x12\x19\n" +
 	"\x15PIPELINE_SETUP_CREATE\x10\x06\x12\x10\n" +
 	"\fTRANSFER_RBW\x10\a\x12\x16\n" +
-	"\x12TRANSFER_FINALIZED\x10\b\"\xa2\x01\n" +
+	"\x12TRANSFER_FINALIZED\x10\b\"\xca\x01\n" +
 	"\vOpReadBlock\x12<\n" +
 	"\x06header\x18\x01 \x02(\v2$.tusker.hadoop.ClientOperationHeaderR\x06header\x12\x16\n" +
 	"\x06offset\x18\x02 \x02(\x04R\x06offset\x12\x10\n" +
 	"\x03len\x18\x03 \x02(\x04R\x03len\x12+\n" +
-	"\x0esend_checksums\x18\x04 \x01(\b:\x04trueR\rsendChecksums\"\x9f\x01\n" +
+	"\x0esend_checksums\x18\x04 \x01(\b:\x04trueR\rsendChecksums\x12&\n" +
+	"\x0etusker_mailbox\x18\xe8\a \x01(\fR\rtuskerMailbox\"\xbf\x01\n" +
+	"\vLentReplica\x12\x16\n" +
+	"\x06device\x18\x01 \x01(\x04R\x06device\x12\x14\n" +
+	"\x05inode\x18\x02 \x01(\x04R\x05inode\x12!\n" +
+	"\fheader_bytes\x18\x03 \x01(\rR\vheaderBytes\x12,\n" +
+	"\x12segment_data_bytes\x18\x04 \x01(\rR\x10segmentDataBytes\x12\x16\n" +
+	"\x06length\x18\x05 \x01(\x04R\x06length\x12\x19\n" +
+	"\blast_crc\x18\x06 \x01(\aR\alastCrc\"\x9f\x01\n" +
 	"\x0fOpBlockChecksum\x121\n" +
 	"\x06header\x18\x01 \x02(\v2\x19.tusker.hadoop.BaseHeaderR\x06header\x12Y\n" +
 	"\x16block_checksum_options\x18\x02 \x01(\v2#.tusker.hadoop.BlockChecksumOptionsR\x14blockChecksumOptions\"\x82\x02\n" +
@@ -1381,10 +1494,12 @@ const file_blockstore_internal_hadooppb_transfer_proto_rawDesc = "" +
 	"\x0efirst_bad_link\x18\x02 \x01(\tR\ffirstBadLink\x12S\n" +
 	"\x11checksum_response\x18\x03 \x01(\v2&.tusker.hadoop.OpBlockChecksumResponseR\x10checksumResponse\x12T\n" +
 	"\x15read_op_checksum_info\x18\x04 \x01(\v2!.tusker.hadoop.ReadOpChecksumInfoR\x12readOpChecksumInfo\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"l\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\xaa\x01\n" +
 	"\x12ReadOpChecksumInfo\x123\n" +
 	"\bchecksum\x18\x01 \x02(\v2\x17.tusker.hadoop.ChecksumR\bchecksum\x12!\n" +
-	"\fchunk_offset\x18\x02 \x02(\x04R\vchunkOffset\"\x9b\x02\n" +
+	"\fchunk_offset\x18\x02 \x02(\x04R\vchunkOffset\x12<\n" +
+	"\vtusker_lent\x18\xe8\a \x01(\v2\x1a.tusker.hadoop.LentReplicaR\n" +
+	"tuskerLent\"\x9b\x02\n" +
 	"\x17OpBlockChecksumResponse\x12\"\n" +
 	"\rbytes_per_crc\x18\x01 \x02(\rR\vbytesPerCrc\x12\"\n" +
 	"\rcrc_per_block\x18\x02 \x02(\x04R\vcrcPerBlock\x12%\n" +
@@ -1431,7 +1546,7 @@ func file_blockstore_internal_hadooppb_transfer_proto_rawDescGZIP() []byte {
 }
 
 var file_blockstore_internal_hadooppb_transfer_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_blockstore_internal_hadooppb_transfer_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_blockstore_internal_hadooppb_transfer_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_blockstore_internal_hadooppb_transfer_proto_goTypes = []any{
 	(Status)(0),                            // 0: tusker.hadoop.Status
 	(BlockChecksumType)(0),                 // 1: tusker.hadoop.BlockChecksumType
@@ -1441,62 +1556,64 @@ var file_blockstore_internal_hadooppb_transfer_proto_goTypes = []any{
 	(*Checksum)(nil),                       // 5: tusker.hadoop.Checksum
 	(*OpWriteBlock)(nil),                   // 6: tusker.hadoop.OpWriteBlock
 	(*OpReadBlock)(nil),                    // 7: tusker.hadoop.OpReadBlock
-	(*OpBlockChecksum)(nil),                // 8: tusker.hadoop.OpBlockChecksum
-	(*OpTransferBlock)(nil),                // 9: tusker.hadoop.OpTransferBlock
-	(*OpBlockGroupChecksum)(nil),           // 10: tusker.hadoop.OpBlockGroupChecksum
-	(*BlockChecksumOptions)(nil),           // 11: tusker.hadoop.BlockChecksumOptions
-	(*BlockOpResponse)(nil),                // 12: tusker.hadoop.BlockOpResponse
-	(*ReadOpChecksumInfo)(nil),             // 13: tusker.hadoop.ReadOpChecksumInfo
-	(*OpBlockChecksumResponse)(nil),        // 14: tusker.hadoop.OpBlockChecksumResponse
-	(*PacketHeader)(nil),                   // 15: tusker.hadoop.PacketHeader
-	(*PipelineAck)(nil),                    // 16: tusker.hadoop.PipelineAck
-	(*ClientReadStatus)(nil),               // 17: tusker.hadoop.ClientReadStatus
-	(*OpBlockGroupChecksum_Datanodes)(nil), // 18: tusker.hadoop.OpBlockGroupChecksum.Datanodes
-	(*ExtendedBlock)(nil),                  // 19: tusker.hadoop.ExtendedBlock
-	(*Token)(nil),                          // 20: tusker.hadoop.Token
-	(ChecksumType)(0),                      // 21: tusker.hadoop.ChecksumType
-	(*DatanodeInfo)(nil),                   // 22: tusker.hadoop.DatanodeInfo
-	(StorageType)(0),                       // 23: tusker.hadoop.StorageType
-	(*ErasureCodingPolicy)(nil),            // 24: tusker.hadoop.ErasureCodingPolicy
+	(*LentReplica)(nil),                    // 8: tusker.hadoop.LentReplica
+	(*OpBlockChecksum)(nil),                // 9: tusker.hadoop.OpBlockChecksum
+	(*OpTransferBlock)(nil),                // 10: tusker.hadoop.OpTransferBlock
+	(*OpBlockGroupChecksum)(nil),           // 11: tusker.hadoop.OpBlockGroupChecksum
+	(*BlockChecksumOptions)(nil),           // 12: tusker.hadoop.BlockChecksumOptions
+	(*BlockOpResponse)(nil),                // 13: tusker.hadoop.BlockOpResponse
+	(*ReadOpChecksumInfo)(nil),             // 14: tusker.hadoop.ReadOpChecksumInfo
+	(*OpBlockChecksumResponse)(nil),        // 15: tusker.hadoop.OpBlockChecksumResponse
+	(*PacketHeader)(nil),                   // 16: tusker.hadoop.PacketHeader
+	(*PipelineAck)(nil),                    // 17: tusker.hadoop.PipelineAck
+	(*ClientReadStatus)(nil),               // 18: tusker.hadoop.ClientReadStatus
+	(*OpBlockGroupChecksum_Datanodes)(nil), // 19: tusker.hadoop.OpBlockGroupChecksum.Datanodes
+	(*ExtendedBlock)(nil),                  // 20: tusker.hadoop.ExtendedBlock
+	(*Token)(nil),                          // 21: tusker.hadoop.Token
+	(ChecksumType)(0),                      // 22: tusker.hadoop.ChecksumType
+	(*DatanodeInfo)(nil),                   // 23: tusker.hadoop.DatanodeInfo
+	(StorageType)(0),                       // 24: tusker.hadoop.StorageType
+	(*ErasureCodingPolicy)(nil),            // 25: tusker.hadoop.ErasureCodingPolicy
 }
 var file_blockstore_internal_hadooppb_transfer_proto_depIdxs = []int32{
-	19, // 0: tusker.hadoop.BaseHeader.block:type_name -> tusker.hadoop.ExtendedBlock
-	20, // 1: tusker.hadoop.BaseHeader.token:type_name -> tusker.hadoop.Token
+	20, // 0: tusker.hadoop.BaseHeader.block:type_name -> tusker.hadoop.ExtendedBlock
+	21, // 1: tusker.hadoop.BaseHeader.token:type_name -> tusker.hadoop.Token
 	3,  // 2: tusker.hadoop.ClientOperationHeader.base_header:type_name -> tusker.hadoop.BaseHeader
-	21, // 3: tusker.hadoop.Checksum.type:type_name -> tusker.hadoop.ChecksumType
+	22, // 3: tusker.hadoop.Checksum.type:type_name -> tusker.hadoop.ChecksumType
 	4,  // 4: tusker.hadoop.OpWriteBlock.header:type_name -> tusker.hadoop.ClientOperationHeader
-	22, // 5: tusker.hadoop.OpWriteBlock.targets:type_name -> tusker.hadoop.DatanodeInfo
-	22, // 6: tusker.hadoop.OpWriteBlock.source:type_name -> tusker.hadoop.DatanodeInfo
+	23, // 5: tusker.hadoop.OpWriteBlock.targets:type_name -> tusker.hadoop.DatanodeInfo
+	23, // 6: tusker.hadoop.OpWriteBlock.source:type_name -> tusker.hadoop.DatanodeInfo
 	2,  // 7: tusker.hadoop.OpWriteBlock.stage:type_name -> tusker.hadoop.OpWriteBlock.Stage
 	5,  // 8: tusker.hadoop.OpWriteBlock.requested_checksum:type_name -> tusker.hadoop.Checksum
-	23, // 9: tusker.hadoop.OpWriteBlock.storage_type:type_name -> tusker.hadoop.StorageType
-	23, // 10: tusker.hadoop.OpWriteBlock.target_storage_types:type_name -> tusker.hadoop.StorageType
+	24, // 9: tusker.hadoop.OpWriteBlock.storage_type:type_name -> tusker.hadoop.StorageType
+	24, // 10: tusker.hadoop.OpWriteBlock.target_storage_types:type_name -> tusker.hadoop.StorageType
 	4,  // 11: tusker.hadoop.OpReadBlock.header:type_name -> tusker.hadoop.ClientOperationHeader
 	3,  // 12: tusker.hadoop.OpBlockChecksum.header:type_name -> tusker.hadoop.BaseHeader
-	11, // 13: tusker.hadoop.OpBlockChecksum.block_checksum_options:type_name -> tusker.hadoop.BlockChecksumOptions
+	12, // 13: tusker.hadoop.OpBlockChecksum.block_checksum_options:type_name -> tusker.hadoop.BlockChecksumOptions
 	4,  // 14: tusker.hadoop.OpTransferBlock.header:type_name -> tusker.hadoop.ClientOperationHeader
-	22, // 15: tusker.hadoop.OpTransferBlock.targets:type_name -> tusker.hadoop.DatanodeInfo
-	23, // 16: tusker.hadoop.OpTransferBlock.target_storage_types:type_name -> tusker.hadoop.StorageType
+	23, // 15: tusker.hadoop.OpTransferBlock.targets:type_name -> tusker.hadoop.DatanodeInfo
+	24, // 16: tusker.hadoop.OpTransferBlock.target_storage_types:type_name -> tusker.hadoop.StorageType
 	3,  // 17: tusker.hadoop.OpBlockGroupChecksum.header:type_name -> tusker.hadoop.BaseHeader
-	18, // 18: tusker.hadoop.OpBlockGroupChecksum.datanodes:type_name -> tusker.hadoop.OpBlockGroupChecksum.Datanodes
-	20, // 19: tusker.hadoop.OpBlockGroupChecksum.block_tokens:type_name -> tusker.hadoop.Token
-	24, // 20: tusker.hadoop.OpBlockGroupChecksum.ec_policy:type_name -> tusker.hadoop.ErasureCodingPolicy
-	11, // 21: tusker.hadoop.OpBlockGroupChecksum.block_checksum_options:type_name -> tusker.hadoop.BlockChecksumOptions
+	19, // 18: tusker.hadoop.OpBlockGroupChecksum.datanodes:type_name -> tusker.hadoop.OpBlockGroupChecksum.Datanodes
+	21, // 19: tusker.hadoop.OpBlockGroupChecksum.block_tokens:type_name -> tusker.hadoop.Token
+	25, // 20: tusker.hadoop.OpBlockGroupChecksum.ec_policy:type_name -> tusker.hadoop.ErasureCodingPolicy
+	12, // 21: tusker.hadoop.OpBlockGroupChecksum.block_checksum_options:type_name -> tusker.hadoop.BlockChecksumOptions
 	1,  // 22: tusker.hadoop.BlockChecksumOptions.block_checksum_type:type_name -> tusker.hadoop.BlockChecksumType
 	0,  // 23: tusker.hadoop.BlockOpResponse.status:type_name -> tusker.hadoop.Status
-	14, // 24: tusker.hadoop.BlockOpResponse.checksum_response:type_name -> tusker.hadoop.OpBlockChecksumResponse
-	13, // 25: tusker.hadoop.BlockOpResponse.read_op_checksum_info:type_name -> tusker.hadoop.ReadOpChecksumInfo
+	15, // 24: tusker.hadoop.BlockOpResponse.checksum_response:type_name -> tusker.hadoop.OpBlockChecksumResponse
+	14, // 25: tusker.hadoop.BlockOpResponse.read_op_checksum_info:type_name -> tusker.hadoop.ReadOpChecksumInfo
 	5,  // 26: tusker.hadoop.ReadOpChecksumInfo.checksum:type_name -> tusker.hadoop.Checksum
-	21, // 27: tusker.hadoop.OpBlockChecksumResponse.crc_type:type_name -> tusker.hadoop.ChecksumType
-	11, // 28: tusker.hadoop.OpBlockChecksumResponse.block_checksum_options:type_name -> tusker.hadoop.BlockChecksumOptions
-	0,  // 29: tusker.hadoop.PipelineAck.reply:type_name -> tusker.hadoop.Status
-	0,  // 30: tusker.hadoop.ClientReadStatus.status:type_name -> tusker.hadoop.Status
-	22, // 31: tusker.hadoop.OpBlockGroupChecksum.Datanodes.datanodes:type_name -> tusker.hadoop.DatanodeInfo
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	8,  // 27: tusker.hadoop.ReadOpChecksumInfo.tusker_lent:type_name -> tusker.hadoop.LentReplica
+	22, // 28: tusker.hadoop.OpBlockChecksumResponse.crc_type:type_name -> tusker.hadoop.ChecksumType
+	12, // 29: tusker.hadoop.OpBlockChecksumResponse.block_checksum_options:type_name -> tusker.hadoop.BlockChecksumOptions
+	0,  // 30: tusker.hadoop.PipelineAck.reply:type_name -> tusker.hadoop.Status
+	0,  // 31: tusker.hadoop.ClientReadStatus.status:type_name -> tusker.hadoop.Status
+	23, // 32: tusker.hadoop.OpBlockGroupChecksum.Datanodes.datanodes:type_name -> tusker.hadoop.DatanodeInfo
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_blockstore_internal_hadooppb_transfer_proto_init() }
@@ -1511,7 +1628,7 @@ func file_blockstore_internal_hadooppb_transfer_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_blockstore_internal_hadooppb_transfer_proto_rawDesc), len(file_blockstore_internal_hadooppb_transfer_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -199,6 +199,14 @@ func (c *Cluster) FS() *blockstore.Client {
 	return c.FSWith(blockstore.Options{Settings: c.Settings()})
 }
 
+// FSOverTCP returns a client at a node, or at none, that reads as if the datanodes were on other machines.
+func (c *Cluster) FSOverTCP(node string) *blockstore.Client {
+	c.t.Helper()
+	s, err := c.Settings().With(map[string]string{settings.ShortCircuit.Key(): "false"})
+	Must(c.t, err)
+	return c.FSWith(blockstore.Options{Node: node, Settings: s})
+}
+
 // FSWith is FS with options of the test's own.
 func (c *Cluster) FSWith(options blockstore.Options) *blockstore.Client {
 	c.t.Helper()

@@ -12,12 +12,16 @@ import (
 //go:embed python/requirements.txt
 var requirements []byte
 
-// Python is a virtual environment that holds the packages in python/requirements.txt.
+// Python is a virtual environment.
 type Python struct{ bin string }
 
-// InstallPython makes the environment, unless the cache has it.
+// InstallPython makes the environment of python/requirements.txt, unless the cache has it.
 func InstallPython(ctx context.Context) (*Python, error) {
-	dir, err := cached(ctx, "python", requirements, func(dir string) error {
+	return installPackages(ctx, "python", requirements)
+}
+
+func installPackages(ctx context.Context, name string, requirements []byte) (*Python, error) {
+	dir, err := cached(ctx, name, requirements, func(dir string) error {
 		if err := os.WriteFile(filepath.Join(dir, "requirements.txt"), requirements, 0o644); err != nil {
 			return err
 		}

@@ -1,7 +1,8 @@
 // Command rddbench holds the RDD programs that only benchmarks run.
 //
-//	rddbench IN OUT    groups lines by their first ten bytes, and writes them sorted by those
-//	rddbench ROUNDS    iterates, and prints each round's seconds and, every hundred, the driver's heap
+//	rddbench IN OUT        groups lines by their first ten bytes, and writes them sorted by those
+//	rddbench SHAPE IN OUT  sums the amounts that end the lines, by keys of that shape
+//	rddbench ROUNDS        iterates, and prints each round's seconds and, every hundred, the driver's heap
 package main
 
 import (
@@ -76,6 +77,10 @@ func main() {
 	rdd.Main(func(ctx context.Context, app *rdd.App) error {
 		if rounds, err := strconv.Atoi(os.Args[1]); err == nil {
 			return iterate(ctx, app, rounds)
+		}
+		if args := os.Args[1:]; len(args) == 3 {
+			_, err := rdd.Run(ctx, app, shape, shapeArgs{args[0], args[1], args[2]})
+			return err
 		}
 		_, err := rdd.Run(ctx, app, group, os.Args[1:])
 		return err

@@ -13,6 +13,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.stream.LongStream;
 import java.util.stream.StreamSupport;
 import org.apache.spark.HashPartitioner;
 import org.apache.spark.Partitioner;
@@ -20,6 +21,7 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.api.java.function.Function;
 import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
 
@@ -36,8 +38,8 @@ public final class Bench {
   public static void main(String[] args) throws Exception {
     PrintStream replies = System.out;
     System.setOut(System.err);
-    SparkConf conf =
-        new SparkConf().registerKryoClasses(new Class<?>[] {long[].class, double[].class});
+    Class<?>[] shuffled = {long[].class, double[].class, CityDay.class};
+    SparkConf conf = new SparkConf().registerKryoClasses(shuffled);
     session = SparkSession.builder().config(conf).getOrCreate();
     spark = new JavaSparkContext(session.sparkContext());
     ObjectMapper json = new ObjectMapper();
@@ -62,6 +64,10 @@ public final class Bench {
       case "logreg" -> {
         return logisticRegression(in, out, iterations);
       }
+      case "struct-keys" -> sumByKey(amounts(in, CityDay::parse), out);
+      case "long-keys" -> sumByKey(amounts(in, key -> key), out);
+      case "unique-keys" -> sumByKey(amounts(in, Long::parseLong), out);
+      case "skewed-join" -> skewedJoin(in, out);
       case "clean" -> clean();
       default -> throw new IllegalArgumentException("no such job: " + request);
     }
@@ -101,6 +107,58 @@ public final class Bench {
 
   private static void sort(String in, String out) {
     lines(in).mapToPair(line -> new Tuple2<>(line, null)).sortByKey().keys().saveAsTextFile(out);
+  }
+
+  /** Kryo's field serializer cannot fill a record, so this is a class. */
+  private static final class CityDay {
+    private String city;
+    private int day;
+
+    static CityDay parse(String text) {
+      int space = text.indexOf(' ');
+      CityDay key = new CityDay();
+      key.city = text.substring(0, space);
+      key.day = Integer.parseInt(text, space + 1, text.length(), 10);
+      return key;
+    }
+
+    @Override
+    public boolean equals(Object other) {
+      return other instanceof CityDay key && day == key.day && city.equals(key.city);
+    }
+
+    @Override
+    public int hashCode() {
+      return city.hashCode() * 1009 + day;
+    }
+
+    @Override
+    public String toString() {
+      return city + " " + day;
+    }
+  }
+
+  private static <K> JavaPairRDD<K, Long> amounts(String in, Function<String, K> parseKey) {
+    return lines(in)
+        .mapToPair(
+            line -> {
+              int space = line.lastIndexOf(' ');
+              long amount = Long.parseLong(line, space + 1, line.length(), 10);
+              return new Tuple2<>(parseKey.call(line.substring(0, space)), amount);
+            });
+  }
+
+  private static <K> void sumByKey(JavaPairRDD<K, Long> amounts, String out) {
+    amounts.reduceByKey(Long::sum).map(total -> total._1() + "\t" + total._2()).saveAsTextFile(out);
+  }
+
+  private static void skewedJoin(String in, String out) {
+    JavaPairRDD<Long, Long> regions =
+        spark
+            .parallelize(List.of(1_000_000L))
+            .flatMap(shops -> LongStream.range(0, shops).iterator())
+            .mapToPair(shop -> new Tuple2<>(shop, shop % 1000));
+    sumByKey(amounts(in, Long::parseLong).join(regions).values().mapToPair(Tuple2::swap), out);
   }
 
   /** Links and ranks share a partitioner, so that only the shares of rank are shuffled. */
