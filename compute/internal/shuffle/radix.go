@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"unsafe"
 )
 
 // entry stands for a buffered record while sorting, so that records need not
@@ -54,7 +55,7 @@ func (a arena) key(e entry) []byte {
 // agree in the first depth bytes, and their prefixes start there.
 func (a arena) sort(entries, spare []entry, depth int) {
 	if len(entries) <= insertionLimit {
-		a.insertionSort(entries)
+		a.sortFew(entries, spare, depth)
 		return
 	}
 	var differing uint64
@@ -95,25 +96,61 @@ func (a arena) sortDeeper(entries, spare []entry, depth int) {
 			return cmp.Or(bytes.Compare(a.key(x), a.key(y)), cmp.Compare(x.offset, y.offset))
 		})
 	default:
-		for i, e := range entries {
-			entries[i].prefix = keyPrefix(a.key(e)[depth:])
+		// Each pass over the keys misses the cache for every one, so a long common start gets one pass, not many.
+		if shared := a.loadPrefixes(entries, depth); shared >= prefixBytes {
+			depth += shared
+			a.loadPrefixes(entries, depth)
 		}
 		a.sort(entries, spare, depth)
 	}
 }
 
-func (a arena) insertionSort(entries []entry) {
+// loadPrefixes makes the prefixes start at depth, and returns for how many bytes from there all keys agree.
+func (a arena) loadPrefixes(entries []entry, depth int) (shared int) {
+	ask := func(e entry) {
+		prefetch(unsafe.Pointer(&a[e.offset]), uintptr(depth+2*prefixBytes))
+	}
+	for _, e := range entries[:min(prefetchDistance, len(entries))] {
+		ask(e)
+	}
+	common := a.key(entries[0])[depth:]
+	for i, e := range entries {
+		if i+prefetchDistance < len(entries) {
+			ask(entries[i+prefetchDistance])
+		}
+		rest := a.key(e)[depth:]
+		entries[i].prefix = keyPrefix(rest)
+		if !bytes.HasPrefix(rest, common) {
+			common = commonPrefix(rest, common)
+		}
+	}
+	return len(common)
+}
+
+func commonPrefix(a, b []byte) []byte {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return a[:n]
+}
+
+// sortFew is sort for entries that are too few to repay a radix pass.
+func (a arena) sortFew(entries, spare []entry, depth int) {
 	for i := 1; i < len(entries); i++ {
 		e, j := entries[i], i
-		for ; j > 0; j-- {
-			before := entries[j-1]
-			if before.prefix < e.prefix ||
-				before.prefix == e.prefix && (!keyGoesOn(e.prefix) || bytes.Compare(a.key(before), a.key(e)) <= 0) {
-				break
-			}
-			entries[j] = before
+		for ; j > 0 && entries[j-1].prefix > e.prefix; j-- {
+			entries[j] = entries[j-1]
 		}
 		entries[j] = e
+	}
+	for start, end := 0, 1; end <= len(entries); end++ {
+		if end == len(entries) || entries[end].prefix != entries[start].prefix {
+			if end-start > 1 {
+				a.sortDeeper(entries[start:end], spare[start:end], depth+prefixBytes)
+			}
+			start = end
+		}
 	}
 }
 

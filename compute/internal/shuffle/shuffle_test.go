@@ -112,9 +112,9 @@ func joinValues(sorted []record) (joined []record) {
 }
 
 // randomKey makes keys that collide, that are prefixes of each other, and that
-// agree for longer than a prefix or than the radix sort goes.
+// agree for longer than a prefix, than the radix sort goes, or than a batch takes.
 func randomKey(random *rand.Rand) string {
-	key := strings.Repeat("k", []int{0, 0, 5, 12, maxRadixDepth + 9}[random.IntN(5)])
+	key := strings.Repeat("k", []int{0, 0, 5, 12, 40, maxRadixDepth + 9, maxBatchedKey - 2}[random.IntN(7)])
 	for range random.IntN(6) {
 		key += string([]byte{"\x00a\xff"[random.IntN(3)]})
 	}

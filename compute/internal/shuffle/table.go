@@ -1,8 +1,6 @@
 package shuffle
 
 import (
-	"bytes"
-	"encoding/binary"
 	"math/bits"
 	"unsafe"
 
@@ -29,6 +27,7 @@ type Table[V any] struct {
 	pending [lookupBatch]slot[V]
 	hashes  [lookupBatch]uint64 // of pending
 	queued  int
+	long    longBatch[V]
 
 	slots []slot[V] // open addressing with linear probing; a power of two
 	used  int
@@ -46,13 +45,13 @@ type slot[V any] struct {
 // NewTable returns a Table that lives in buffer, or nil if V is too large for
 // that. The key passed to sink is valid only during the call.
 func NewTable[V any](buffer []byte, fold func(V, V) V, sink func(key []byte, value V)) *Table[V] {
-	keysStart := len(buffer) / 4 * 3
-	room := viewAs[slot[V]](buffer[:keysStart])
+	room := viewAs[slot[V]](buffer[:len(buffer)/4*3])
 	if len(room)/3*2 < minSlots {
 		return nil
 	}
 	most := 1 << (bits.Len(uint(len(room)/3*2)) - 1)
-	t := &Table[V]{fold: fold, sink: sink, large: room[:most], small: room[most:], longKeys: buffer[keysStart:keysStart:len(buffer)]}
+	keysStart := most / 2 * 3 * int(unsafe.Sizeof(room[0]))
+	t := &Table[V]{fold: fold, sink: sink, large: room[:most], small: room[most : most/2*3], longKeys: buffer[keysStart:keysStart:len(buffer)]}
 	t.resize(min(initialSlots, most))
 	return t
 }
@@ -65,11 +64,15 @@ func (t *Table[V]) Add(key []byte, value V) {
 	}
 	packed, hash := pack(key)
 	t.pending[t.queued], t.hashes[t.queued] = slot[V]{packed, value}, hash
-	home := &t.slots[hash&uint64(len(t.slots)-1)]
-	prefetch(unsafe.Pointer(home), unsafe.Sizeof(*home)+unsafe.Sizeof(packed)) // up to the next slot's key
+	t.askForSlot(hash)
 	if t.queued++; t.queued == lookupBatch {
 		t.addPending()
 	}
+}
+
+func (t *Table[V]) askForSlot(hash uint64) {
+	home := &t.slots[hash&uint64(len(t.slots)-1)]
+	prefetch(unsafe.Pointer(home), unsafe.Sizeof(*home)+unsafe.Sizeof(home.key)) // up to the next slot's key
 }
 
 func (t *Table[V]) addPending() {
@@ -93,23 +96,12 @@ func (t *Table[V]) addPending() {
 	t.queued = 0
 }
 
-func (t *Table[V]) addLong(key []byte, value V) {
-	switch held, known := t.findLong(key); {
-	case held == nil:
-		t.sink(key, value)
-	case known:
-		*held = t.fold(*held, value)
-	default:
-		*held = value
-	}
-}
-
 // Find is for a caller that folds by itself, and never calls Add. It returns a
 // key's value, which must be set if the key was not known, or nil if the key is
 // too long for the table.
 func (t *Table[V]) Find(key []byte) (value *V, known bool) {
 	if len(key) > maxPackedKey {
-		return t.findLong(key)
+		return t.findLong(key, xxh3.Hash(key))
 	}
 	t.reserve(1)
 	packed, hash := pack(key)
@@ -124,35 +116,6 @@ func (t *Table[V]) Find(key []byte) (value *V, known bool) {
 			return &s.value, false
 		}
 	}
-}
-
-func (t *Table[V]) findLong(key []byte) (value *V, known bool) {
-	size := len(key) + 2*binary.MaxVarintLen32
-	if size > cap(t.longKeys) {
-		return nil, false
-	}
-	if size > cap(t.longKeys)-len(t.longKeys) {
-		t.drain()
-	}
-	t.reserve(1)
-	hash, mask := xxh3.Hash(key), uint64(len(t.slots)-1)
-	for at := hash & mask; ; at = (at + 1) & mask {
-		s := &t.slots[at]
-		if s.key.low == hash && byte(s.key.high) == longTag && bytes.Equal(key, t.longKey(s.key)) {
-			return &s.value, true
-		}
-		if s.key.high == 0 {
-			s.key = slotKey{hash, uint64(len(t.longKeys))<<8 | longTag}
-			t.longKeys = appendRecord(t.longKeys, key, nil)
-			t.used++
-			return &s.value, false
-		}
-	}
-}
-
-func (t *Table[V]) longKey(k slotKey) []byte {
-	key, _, _ := parseRecord(t.longKeys[k.high>>8:])
-	return key
 }
 
 // reserve makes room for n more keys. The table stays under half full while it
@@ -190,6 +153,7 @@ func (t *Table[V]) resize(size int) {
 func (t *Table[V]) drain() {
 	var buffer [maxPackedKey]byte
 	for i := range t.slots {
+		t.askForLongKey(t.slots[(i+2*prefetchDistance)&(len(t.slots)-1)].key)
 		switch s := &t.slots[i]; {
 		case byte(s.key.high) == longTag:
 			t.sink(t.longKey(s.key), s.value)
@@ -204,5 +168,6 @@ func (t *Table[V]) drain() {
 // Flush hands everything on.
 func (t *Table[V]) Flush() {
 	t.addPending()
+	t.addPendingLong()
 	t.drain()
 }
