@@ -61,10 +61,16 @@ func (b *bench) smallFiles(t *testing.T, r *rig) {
 	round(tally{}, files/4)
 
 	all := tally{}
-	b.repeat(func() { round(all, files) })
+	var diskSeconds []float64
+	b.repeat(func() {
+		// A tenth of the replicas tells the rate, and leaves little to clear away.
+		diskSeconds = append(diskSeconds, 10*rawDiskSeconds(t, writer.pattern, datanodes*smallFileThreads, datanodes*files/10, smallFileBytes))
+		round(all, files)
+	})
+	b.report(t, line{row: "small-files", work: fmt.Sprintf("the bare disk needs %.1f s to sync as many files as there are replicas", median(diskSeconds))})
 	for _, language := range []string{"Java", "Go"} {
 		b.report(t, contest{
-			row: "small-files", work: fmt.Sprintf("%s files of 4 KiB, %s client", humanize.Comma(files), language), target: 3,
+			row: "small-files", work: fmt.Sprintf("%s files of 4 KiB, %s client", humanize.Comma(files), language), target: 3, diskSeconds: median(diskSeconds),
 			ours: all.of("small-files", "Tusker", language), peer: all.of("small-files", "Hadoop", "Java"),
 		}.line())
 	}

@@ -125,6 +125,11 @@ func (b *bench) measureReads(t *testing.T, all tally, work string, c contender, 
 // writers keep it busy: one alone would leave it idle while filling the page cache.
 func rawDiskRate(t *testing.T, p pattern, size int64) float64 {
 	const writers, files = 3, 8
+	return float64(size) / rawDiskSeconds(t, p, writers, files, size/files)
+}
+
+// rawDiskSeconds returns how long so many writers take to write and sync so many files.
+func rawDiskSeconds(t *testing.T, p pattern, writers int, files, fileBytes int64) float64 {
 	dir := t.TempDir()
 	var group errgroup.Group
 	group.SetLimit(writers)
@@ -135,13 +140,13 @@ func rawDiskRate(t *testing.T, p pattern, size int64) float64 {
 			if err != nil {
 				return err
 			}
-			return errors.Join(p.writeTo(file, size/files), file.Sync(), file.Close())
+			return errors.Join(p.writeTo(file, fileBytes), file.Sync(), file.Close())
 		})
 	}
 	harness.Must(t, group.Wait())
-	rate := float64(size) / time.Since(start).Seconds()
+	seconds := time.Since(start).Seconds()
 	harness.Must(t, os.RemoveAll(dir))
-	return rate
+	return seconds
 }
 
 func (c contender) write(t *testing.T, path string, p pattern, size int64, replication int) {
