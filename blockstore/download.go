@@ -93,6 +93,9 @@ func (d *download) next(dst []byte, buffers *packetBuffers) (data []byte, direct
 		return nil, false, io.ErrUnexpectedEOF
 	}
 	if d.loan != nil {
+		if d.ctx.Err() != nil {
+			return nil, false, context.Cause(d.ctx)
+		}
 		if data, direct, err = d.readLoan(dst, buffers); err != nil {
 			// The datanode sends the rest. So it alone waits for a disk, and only what it sends is reported corrupt.
 			d.close()
@@ -115,9 +118,6 @@ func (d *download) next(dst []byte, buffers *packetBuffers) (data []byte, direct
 }
 
 func (d *download) readLoan(dst []byte, buffers *packetBuffers) (data []byte, direct bool, err error) {
-	if err := d.ctx.Err(); err != nil {
-		return nil, false, err
-	}
 	length := d.loan.packetAt(d.checksum, d.nextPacket, d.end)
 	data, direct = d.room(dst, buffers, int(d.checksum.SumsLen(int64(length))), length)
 	if err := d.loan.read(d.checksum, d.nextPacket, buffers.sums, data); err != nil {

@@ -29,7 +29,7 @@ var ownAddresses = sync.OnceValue(func() []net.Addr {
 
 // mailboxFor returns where node may post a replica's file, or nil if it is to send the bytes.
 func (c *Client) mailboxFor(node *hadooppb.DatanodeInfo, length int64) *shortcircuit.Mailbox {
-	if length < loanFrom || !settings.ShortCircuit.Get(c.settings) {
+	if length < loanFrom || c.cluster.Credentials() != nil || !settings.ShortCircuit.Get(c.settings) {
 		return nil
 	}
 	ip := net.ParseIP(node.GetId().GetIpAddr())

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -67,6 +68,16 @@ func TestReadsOfALentReplica(t *testing.T) {
 		got := make([]byte, len(want))
 		harness.Must(t, errorOf(r.ReadAt(got, int64(start))))
 		harness.RequireBytes(t, fmt.Sprintf("%d bytes at %d", len(want), start), got, want)
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancelled, err := c.client.Open(ctx, "/appended")
+	harness.Must(t, err)
+	defer cancelled.Close()
+	harness.Must(t, errorOf(cancelled.Read(make([]byte, 1))))
+	cancel()
+	if _, err := io.ReadAll(cancelled); !errors.Is(err, context.Canceled) {
+		t.Errorf("a cancelled reader gave %v", err)
 	}
 
 	// No socket buffers this much, so only a lent file outlives its datanode.

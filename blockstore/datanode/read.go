@@ -36,7 +36,7 @@ func (n *node) readBlock(ctx context.Context, c *conn, request *hadooppb.OpReadB
 	if err != nil {
 		return c.answer(err, n.timeout)
 	}
-	if mailbox := request.GetTuskerMailbox(); len(mailbox) == len(shortcircuit.Address{}) {
+	if mailbox := request.GetTuskerMailbox(); n.credentials == nil && len(mailbox) == len(shortcircuit.Address{}) {
 		if lent := r.Lend(shortcircuit.Address(mailbox)); lent != nil {
 			r.Close()
 			n.bytesLent.Add(int64(request.GetLen()))

@@ -9,5 +9,5 @@ var (
 	SocketTimeout = durationSetting("dfs.client.socket-timeout", time.Minute, 100*time.Millisecond, time.Millisecond,
 		"How long a datanode may be silent during a transfer before it is given up.")
 	ShortCircuit = boolSetting("dfs.client.read.shortcircuit", true,
-		"Whether Tusker's client reads a replica's file itself when the datanode is on its machine.")
+		"Whether Tusker's client reads a replica's file itself when the datanode is on its machine, and the cluster is not secured.")
 )

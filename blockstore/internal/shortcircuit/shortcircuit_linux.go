@@ -45,7 +45,7 @@ type Mailbox struct {
 	socket  int
 }
 
-// NewMailbox returns a mailbox whose address cannot be guessed.
+// NewMailbox returns a mailbox with an address of its own.
 func NewMailbox() (m *Mailbox, err error) {
 	m = new(Mailbox)
 	rand.Read(m.Address[:])
