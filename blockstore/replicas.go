@@ -12,6 +12,7 @@ import (
 	"tusker/blockstore/internal/hadooppb"
 	"tusker/blockstore/internal/transfer"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 // searchPauses lie between the rounds in which all of a block's replicas are
@@ -73,9 +74,7 @@ func (l *layout) nextRound(ctx context.Context, b *block, s *search) error {
 		return errorOf(ErrUnreadable, "no replica of block %d, at offset %d, can be read (see `tusker fs fsck`): %w",
 			int64(b.located.Load().B.GetBlockId()), b.offset, cmp.Or(s.cause, errors.New("no live datanode holds one")))
 	}
-	select {
-	case <-time.After(searchPauses[s.round]):
-	case <-ctx.Done():
+	if wakeup.After(ctx, searchPauses[s.round]) != nil {
 		return context.Cause(ctx)
 	}
 	s.round++

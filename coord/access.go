@@ -20,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	"tusker/coord/trust"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -188,7 +189,7 @@ func (a Access) reach(ctx context.Context, first func(context.Context, *Cluster)
 	asking, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() {
-		if pause(asking, suspicionDelay) == nil {
+		if wakeup.After(asking, suspicionDelay) == nil {
 			if err := a.mismatch(asking); err != nil {
 				stop(err)
 			}

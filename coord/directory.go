@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"tusker/coord/trust"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -63,7 +64,7 @@ func (c *Cluster) Directories(ctx context.Context) ([]string, error) {
 
 // followDirectories runs until the cluster is closed. It keeps the first addresses too, since those that are down may return.
 func (c *Cluster) followDirectories() {
-	for ctx := c.etcd.Ctx(); pause(ctx, directoryRefresh) == nil; {
+	for ctx := c.etcd.Ctx(); wakeup.After(ctx, directoryRefresh) == nil; {
 		if live, err := c.Directories(ctx); err == nil { // Otherwise the known ones are the best there is.
 			c.etcd.SetEndpoints(slices.Compact(slices.Sorted(slices.Values(append(live, c.access.Endpoints...))))...)
 		}

@@ -9,6 +9,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"tusker/coord/crashpoint"
+	"tusker/coord/wakeup"
 )
 
 // Lead lists m as a standby and calls serve each time that it is elected, until ctx ends; then it
@@ -40,7 +41,7 @@ func (r *registration) campaign(ctx context.Context, lease clientv3.LeaseID, ser
 	if err != nil {
 		return err
 	}
-	if err := pause(ctx, successorWait); err != nil {
+	if err := wakeup.After(ctx, successorWait); err != nil {
 		return err
 	}
 	term, err := r.beginTerm(ctx, revision)

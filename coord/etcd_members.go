@@ -14,6 +14,8 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"tusker/coord/wakeup"
 )
 
 // EtcdMember is one member of etcd, as etcd itself lists it.
@@ -128,7 +130,7 @@ func (c *Cluster) Follow(ctx context.Context, changed func()) error {
 		if c.followEtcd(members) || c.Level() != level {
 			changed()
 		}
-		if err := CheckLevel(c.Level()); err != nil || pause(ctx, rereadInterval) != nil {
+		if err := CheckLevel(c.Level()); err != nil || wakeup.After(ctx, rereadInterval) != nil {
 			return err
 		}
 	}

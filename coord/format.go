@@ -3,12 +3,13 @@ package coord
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"tusker/coord/durable"
 )
 
 // versioned starts every JSON value that this package stores.
@@ -64,9 +65,5 @@ func replaceFile(path string, value []byte) error {
 			return err
 		}
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.SyncDir(filepath.Dir(path))
 }

@@ -9,6 +9,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -74,7 +76,7 @@ func (j *Journal) Follow(ctx context.Context, after uint64, apply func(seq uint6
 			return unlessEnded(ctx, err)
 		}
 		j.cluster.awaitChange(ctx, j.prefix, revision)
-		if pause(ctx, followPause) != nil {
+		if wakeup.After(ctx, followPause) != nil {
 			return nil
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -69,21 +71,14 @@ func (w *JournalWriter) Append(record []byte) uint64 {
 	defer w.mu.Unlock()
 	if n := len(w.queue); n == 0 || w.queue[n-1].sent || len(w.queue[n-1].encoded) >= fullBatchBytes {
 		w.queue = append(w.queue, &queuedBatch{batch: newBatch(w.last.Load() + 1), committed: make(chan struct{})})
-		w.nudge()
+		wakeup.Send(w.wake)
 	}
 	w.queue[len(w.queue)-1].add(record)
 	seq := w.last.Add(1)
 	if seq == w.awaited {
-		w.nudge()
+		wakeup.Send(w.wake)
 	}
 	return seq
-}
-
-func (w *JournalWriter) nudge() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
 }
 
 // Last returns the number of the last record that was appended.

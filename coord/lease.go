@@ -11,6 +11,8 @@ import (
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -41,7 +43,7 @@ func (c *Cluster) Register(ctx context.Context, m Member, lease time.Duration) e
 			clientv3.OpPut(m.key(knownSuffix), m.encode(Dead, "")),
 			clientv3.OpPut(m.key(liveSuffix), m.encode(Live, r.run), clientv3.WithLease(lease)))
 		// A lease outlasts the emptying of its keys, and so gives no sign of a restore. An etcd member goes on, to take one.
-		for err == nil && pause(ctx, rereadInterval) == nil {
+		for err == nil && wakeup.After(ctx, rereadInterval) == nil {
 			if m.Role != Etcd {
 				err = c.checkSame(ctx)
 			}
@@ -98,10 +100,7 @@ func (r *registration) renew(ctx context.Context, lease clientv3.LeaseID) {
 			attempt, cancel := context.WithTimeout(ctx, r.ttl)
 			defer cancel()
 			if _, err := r.cluster.etcd.KeepAliveOnce(attempt, lease); errors.Is(err, rpctypes.ErrLeaseNotFound) {
-				select {
-				case gone <- struct{}{}:
-				default:
-				}
+				wakeup.Send(gone)
 			}
 		}()
 	}

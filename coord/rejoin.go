@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"tusker/coord/wakeup"
 )
 
 var errNoCluster = errors.New("holds no Tusker cluster")
@@ -32,7 +34,7 @@ func (a Access) await(ctx context.Context, found clientv3.Op) (*Cluster, error) 
 		if tries == patience {
 			slog.Warn("waiting, because etcd holds no cluster: " + remedy)
 		}
-		if err := pause(ctx, interval); err != nil {
+		if err := wakeup.After(ctx, interval); err != nil {
 			return nil, fmt.Errorf("the etcd at %s %w (%w): %s", strings.Join(a.Endpoints, ","), errNoCluster, err, remedy)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -38,7 +40,7 @@ func retry[T any](ctx context.Context, call func(context.Context) (T, error)) (T
 		if ctx.Err() == nil && !transient(err) {
 			return result, err
 		}
-		if err := pause(ctx, retryPause); err != nil {
+		if err := wakeup.After(ctx, retryPause); err != nil {
 			return result, err
 		}
 	}
@@ -78,15 +80,6 @@ func (c *Cluster) do(ctx context.Context, op clientv3.Op) (clientv3.OpResponse, 
 		return clientv3.OpResponse{}, fmt.Errorf("%v may not change the cluster: that takes its secret", c.Credentials().Identity())
 	}
 	return retry(ctx, func(ctx context.Context) (clientv3.OpResponse, error) { return c.etcd.Do(ctx, op) })
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 // awaitChange returns true once a key under prefix has changed after revision, and false when it is time to look anyway.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"tusker/coord/wakeup"
 )
 
 const revokedPrefix = "revoked/"
@@ -28,7 +30,7 @@ func (c *Cluster) Revoke(ctx context.Context, user string) error {
 	if err != nil {
 		return err
 	}
-	return pause(ctx, time.Until(now.Truncate(time.Second).Add(time.Second)))
+	return wakeup.After(ctx, time.Until(now.Truncate(time.Second).Add(time.Second)))
 }
 
 // FollowRevocations keeps this process's credentials told of revocations until ctx ends. It calls

@@ -10,6 +10,8 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -48,7 +50,7 @@ func (c *Cluster) Upkeep(ctx context.Context, tidy bool) {
 				slog.Warn("could not tidy etcd; will try again", "error", err)
 			}
 		}
-		if pause(ctx, upkeepInterval) != nil {
+		if wakeup.After(ctx, upkeepInterval) != nil {
 			return
 		}
 	}

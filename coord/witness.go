@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -52,12 +54,12 @@ func (c *Cluster) Witness(ctx context.Context, own string, log *slog.Logger) {
 		}
 		if err != nil {
 			log.Debug("cannot record a change of members yet", "error", err)
-			_ = pause(ctx, rereadInterval) // The loop sees ctx end.
+			_ = wakeup.After(ctx, rereadInterval) // The loop sees ctx end.
 			continue
 		}
 		before = after
 		keys.await(ctx)
-		_ = pause(ctx, witnessPause)
+		_ = wakeup.After(ctx, witnessPause)
 	}
 }
 

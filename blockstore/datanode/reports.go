@@ -12,6 +12,7 @@ import (
 	"tusker/blockstore/internal/nodepb"
 	"tusker/blockstore/internal/replica"
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -61,7 +62,7 @@ func (n *node) reportToAll(ctx context.Context, instance coord.Instance) error {
 					for {
 						err := n.reportTo(ctx, address, hello)
 						n.log.Debug("reports to a namenode broke off", "address", address, "error", err)
-						if !sleep(ctx, reconnectPause) || !stillWanted(address) {
+						if wakeup.After(ctx, reconnectPause) != nil || !stillWanted(address) {
 							return
 						}
 					}
@@ -102,10 +103,7 @@ func (n *node) receiveTakeovers(ctx context.Context, stream nodepb.NameNode_Repo
 		err = n.fence.Admit(takeover.GetEpoch())
 		n.removing.Unlock()
 		if errors.Is(err, coord.ErrDeposed) {
-			select {
-			case n.outdated <- struct{}{}:
-			default:
-			}
+			wakeup.Send(n.outdated)
 			continue
 		} else if err != nil {
 			n.log.Error("cannot record the namenode's epoch", "error", err)

@@ -11,6 +11,7 @@ import (
 	"tusker/blockstore/internal/replica"
 	"tusker/blockstore/internal/transfer"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 	"tusker/plugins/storage"
 )
 
@@ -42,7 +43,7 @@ func (n *node) scrub(ctx context.Context, volumes int) {
 				n.verify(ctx, r.ID, limit)
 			}
 		}
-		if !sleep(ctx, time.Until(next)) {
+		if wakeup.After(ctx, time.Until(next)) != nil {
 			return
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"tusker/blockstore/internal/blocktoken"
 	"tusker/blockstore/internal/transfer"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -55,7 +56,7 @@ func (n *node) serveData(ctx context.Context, listener net.Listener) error {
 		default:
 			slots.Release(1)
 			n.log.Warn("cannot accept a connection", "error", err)
-			sleep(ctx, acceptPause)
+			_ = wakeup.After(ctx, acceptPause) // The loop sees ctx end.
 		}
 	}
 	return nil
@@ -123,14 +124,4 @@ func dispatch[T any, Request interface {
 		return err
 	}
 	return handle(ctx, c, request)
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -14,7 +14,9 @@ import (
 
 	"tusker/blockstore/internal/replica"
 	"tusker/coord"
+	"tusker/coord/durable"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 	"tusker/plugins/host"
 	"tusker/plugins/storage"
 )
@@ -77,11 +79,7 @@ func makeDirDurably(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(dir))
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return durable.SyncDir(filepath.Dir(dir))
 }
 
 // patientVolume repeats a Put that a crash of the plugin, or a passing fault of
@@ -91,7 +89,7 @@ type patientVolume struct{ *host.Volume }
 func (v patientVolume) Put(ctx context.Context, key string, size int64, content io.Reader) error {
 	source, repeatable := content.(io.ReaderAt)
 	err := v.Volume.Put(ctx, key, size, content)
-	for attempt := 1; repeatable && attempt < maxPutAttempts && mayPass(err) && sleep(ctx, time.Duration(attempt)*putPause); attempt++ {
+	for attempt := 1; repeatable && attempt < maxPutAttempts && mayPass(err) && wakeup.After(ctx, time.Duration(attempt)*putPause) == nil; attempt++ {
 		again := v.Volume.Put(ctx, key, size, io.NewSectionReader(source, 0, size))
 		switch {
 		case !errors.Is(again, storage.ErrExists):

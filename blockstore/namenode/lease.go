@@ -11,6 +11,7 @@ import (
 	"tusker/blockstore/internal/namespace"
 	"tusker/coord/crashpoint"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -130,10 +131,7 @@ func (l *leader) recoverBlocks() error {
 }
 
 func (l *leader) lookForRecoveries() {
-	select {
-	case l.wakeRecovery <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.wakeRecovery)
 }
 
 // recoverBlock makes one attempt to bring the replicas of a file's last block into agreement, and closes the file.

@@ -9,6 +9,7 @@ import (
 
 	"tusker/blockstore"
 	"tusker/compute/internal/yarnclient"
+	"tusker/compute/internal/yarnpb"
 )
 
 // LogOptions chooses among an application's logs.
@@ -23,7 +24,7 @@ type LogOptions struct {
 
 // Logs writes out what an application's containers have printed so far.
 func (c *Client) Logs(ctx context.Context, id string, w io.Writer, o LogOptions) (err error) {
-	if o.Stream != "" && !slices.Contains(yarnclient.Streams, o.Stream) {
+	if o.Stream != "" && !slices.Contains(yarnpb.Streams, o.Stream) {
 		return fmt.Errorf("there is no stream %q: use stdout or stderr", o.Stream)
 	}
 	files, err := blockstore.NewClient(c.cluster, blockstore.Options{})

@@ -107,7 +107,7 @@ func (v *service) Await(ctx context.Context, o *stormpb.Order) (p *stormpb.Progr
 		case <-news:
 		case <-hold:
 			return p, l.settle(ctx)
-		case <-l.ctx.Done():
+		case <-l.Ctx.Done():
 			return nil, errNotLeading
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"tusker/compute/internal/launcher"
 	"tusker/compute/internal/yarnpb"
+	"tusker/coord/wakeup"
 )
 
 // sweepInterval is how often old logs are looked for.
@@ -103,10 +104,7 @@ func (f *folders) retire(application string) {
 		delete(f.live, application)
 		f.retired = append(f.retired, application)
 	}
-	select {
-	case f.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(f.wake)
 }
 
 // sweep removes what is no longer needed, until ctx ends.

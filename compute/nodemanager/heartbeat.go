@@ -13,6 +13,7 @@ import (
 
 	"tusker/compute/internal/yarnpb"
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -24,10 +25,7 @@ const (
 )
 
 func (m *manager) reportSoon() {
-	select {
-	case m.changed <- struct{}{}:
-	default:
-	}
+	wakeup.Send(m.changed)
 }
 
 // sendHeartbeats always has one report waiting at the resourcemanager, which

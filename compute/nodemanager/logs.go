@@ -59,7 +59,7 @@ func (m *manager) gatherOnce(ctx context.Context, files *blockstore.Client, c *y
 		return err
 	}
 	defer m.gathering.Release(1)
-	for _, stream := range yarnclient.Streams {
+	for _, stream := range yarnpb.Streams {
 		err := launcher.WithLog(m.folders.logDir(c.Application, c.Id), stream, func(log io.Reader) error { return yarnclient.GatherLog(ctx, files, c, stream, log) })
 		if err != nil {
 			return err
@@ -87,7 +87,7 @@ func (m *manager) ListLogs(ctx context.Context, r *yarnpb.ListLogsRequest) (*yar
 
 // ReadLog serves a reader of logs.
 func (m *manager) ReadLog(r *yarnpb.ReadLogRequest, chunks grpc.ServerStreamingServer[yarnpb.LogChunk]) error {
-	if yarnpb.CheckContainerID(r.Container, r.Application) != nil || !slices.Contains(yarnclient.Streams, r.Stream) {
+	if yarnpb.CheckContainerID(r.Container, r.Application) != nil || !slices.Contains(yarnpb.Streams, r.Stream) {
 		return status.Error(codes.InvalidArgument, "that is not the stdout or stderr of one of the application's containers")
 	}
 	if err := launcher.CheckReader(chunks.Context(), m.folders.logDir(r.Application, r.Container)); err != nil {

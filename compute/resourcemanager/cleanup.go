@@ -51,13 +51,13 @@ func (l *leader) removeScratch(files *blockstore.Client) {
 			retry <-chan time.Time
 		)
 		l.locked(func(s *state) { left, more = s.litter(), s.littered.next() })
-		if len(left) > 0 && l.settle(l.ctx) != nil {
+		if len(left) > 0 && l.settle(l.Ctx) != nil {
 			return // a successor may find those applications running
 		}
 		for _, submission := range left {
 			user := files.As(submission.User)
-			err := errors.Join(user.RemoveAll(l.ctx, submission.Scratch), user.Close())
-			if l.ctx.Err() != nil {
+			err := errors.Join(user.RemoveAll(l.Ctx, submission.Scratch), user.Close())
+			if l.Ctx.Err() != nil {
 				return
 			}
 			if err != nil {
@@ -72,7 +72,7 @@ func (l *leader) removeScratch(files *blockstore.Client) {
 		select {
 		case <-more:
 		case <-retry:
-		case <-l.ctx.Done():
+		case <-l.Ctx.Done():
 			return
 		}
 	}
@@ -119,19 +119,19 @@ func (l *leader) cleanUp(cluster *coord.Cluster, files *blockstore.Client, s *se
 	for {
 		select {
 		case <-ticker.C:
-		case <-l.ctx.Done():
+		case <-l.Ctx.Done():
 			return
 		}
 		var inUse map[string]bool
 		l.locked(func(s *state) { inUse = s.inUse() })
-		if l.settle(l.ctx) != nil {
+		if l.settle(l.Ctx) != nil {
 			continue // a successor may know of more applications
 		}
-		err := addTopologies(l.ctx, cluster, inUse)
+		err := addTopologies(l.Ctx, cluster, inUse)
 		if err == nil {
-			err = cleanHomes(l.ctx, files, retention, inUse)
+			err = cleanHomes(l.Ctx, files, retention, inUse)
 		}
-		if err != nil && l.ctx.Err() == nil {
+		if err != nil && l.Ctx.Err() == nil {
 			l.log.Warn("cannot remove old logs and shipped files", "error", err)
 		}
 	}

@@ -110,7 +110,7 @@ func (v *rest) info(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), yarnpb.CallTimeout)
 	defer cancel()
 	info := object{"id": v.started.UnixMilli(), "startedOn": v.started.UnixMilli(), "state": "STARTED", "haState": "STANDBY"}
-	if l := v.api.current.Load(); l != nil && l.term.Confirm(ctx) == nil {
+	if l := v.api.current.Load(); l != nil && l.Term.Confirm(ctx) == nil {
 		info["id"], info["haState"] = l.state.clusterTimestamp, "ACTIVE"
 	}
 	writeJSON(w, http.StatusOK, object{"clusterInfo": info})

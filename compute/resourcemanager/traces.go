@@ -55,7 +55,7 @@ func (s *state) shelveTraces(a *application) {
 
 // gatherTraces stores ended applications' traces beside their logs, so that no job waits for that. It lasts as long as the term.
 func (l *leader) gatherTraces(files *blockstore.Client) {
-	for l.ctx.Err() == nil {
+	for l.Ctx.Err() == nil {
 		var (
 			ended *yarnpb.Submission
 			data  []byte
@@ -71,14 +71,14 @@ func (l *leader) gatherTraces(files *blockstore.Client) {
 		if ended == nil {
 			select {
 			case <-more:
-			case <-l.ctx.Done():
+			case <-l.Ctx.Done():
 			}
 			continue
 		}
-		ctx, cancel := context.WithTimeout(l.ctx, traceTimeout)
+		ctx, cancel := context.WithTimeout(l.Ctx, traceTimeout)
 		user := files.As(ended.User)
 		err := errors.Join(yarnclient.GatherTraces(ctx, user, ended.Id, bytes.NewReader(data)), user.Close())
-		if cancel(); err != nil && l.ctx.Err() == nil {
+		if cancel(); err != nil && l.Ctx.Err() == nil {
 			l.log.Warn("cannot store the record of an application's stages", "application", ended.Id, "error", err)
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,6 +15,7 @@ import (
 	"tusker/compute/internal/yarnclient"
 	"tusker/compute/internal/yarnpb"
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 // application is seen through its life by one goroutine, which owns the record.
@@ -40,7 +40,7 @@ func (a *application) run() error {
 	if err := a.cleanUp(); err != nil {
 		return err
 	}
-	return a.term.Commit(a.ctx, coord.Delete(applicationPrefix+a.record.Id))
+	return a.Term.Commit(a.Ctx, coord.Delete(applicationPrefix+a.record.Id))
 }
 
 func (a *application) save() error {
@@ -48,24 +48,21 @@ func (a *application) save() error {
 	if err != nil {
 		return err
 	}
-	return a.term.Commit(a.ctx, change)
+	return a.Term.Commit(a.Ctx, change)
 }
 
 // persist repeats step until it succeeds, fails with final, or the term ends.
 func (a *application) persist(what string, final error, step func() error) error {
 	for {
 		err := step()
-		if a.ctx.Err() != nil {
-			return context.Cause(a.ctx)
+		if a.Ctx.Err() != nil {
+			return context.Cause(a.Ctx)
 		}
 		if err == nil || errors.Is(err, final) {
 			return err
 		}
 		a.Log.Warn("cannot "+what+" yet", "application", a.record.Id, "error", err)
-		select {
-		case <-time.After(rest):
-		case <-a.ctx.Done():
-		}
+		_ = wakeup.After(a.Ctx, rest) // The loop sees the end.
 	}
 }
 
@@ -77,7 +74,7 @@ func (a *application) submit() error {
 	if err := a.save(); err != nil {
 		return err
 	}
-	err := a.persist("submit", yarnclient.ErrRefused, func() error { return a.yarn.Submit(a.ctx, a.record.Unsent) })
+	err := a.persist("submit", yarnclient.ErrRefused, func() error { return a.yarn.Submit(a.Ctx, a.record.Unsent) })
 	if errors.Is(err, yarnclient.ErrRefused) {
 		a.refusal = status.Error(codes.InvalidArgument, strings.TrimPrefix(err.Error(), yarnclient.ErrRefused.Error()+": "))
 		close(a.answered)
@@ -98,7 +95,7 @@ func (a *application) watch() error {
 	for {
 		known := report.GetRevision()
 		err := a.persist("follow", yarnclient.ErrNotFound, func() (err error) {
-			report, err = a.yarn.Next(a.ctx, a.record.Id, known)
+			report, err = a.yarn.Next(a.Ctx, a.record.Id, known)
 			return err
 		})
 		if failed := undecided(report); err == nil && failed != nil && a.record.Supervision != nil {
@@ -126,24 +123,24 @@ func (a *application) supervise(failed *yarnpb.Attempt) error {
 		a.Log.Warn("giving up on a driver", coord.Response.Of(id), "failures", a.record.Failures)
 		reason := fmt.Sprintf("its driver has used up tusker.spark.supervise.max-failures (%d); attempt %d failed on node %s: %s",
 			a.record.Failures, failed.Number, failed.Container.GetNode().GetId(), failed.Exit.Describe())
-		return a.persist("give up", yarnclient.ErrNotFound, func() error { return a.yarn.GiveUp(a.ctx, id, reason) })
+		return a.persist("give up", yarnclient.ErrNotFound, func() error { return a.yarn.GiveUp(a.Ctx, id, reason) })
 	}
 	a.Log.Info("restarting a driver", "application", id, "attempt", failed.Number+1, "failures", a.record.Failures, "after", wait)
-	backoff, cancel := context.WithTimeout(a.ctx, wait)
+	backoff, cancel := context.WithTimeout(a.Ctx, wait)
 	defer cancel()
 	if _, err := a.yarn.Wait(backoff, id, nil); err == nil {
 		return nil // It was killed meanwhile.
 	}
 	<-backoff.Done()
-	return a.persist("restart", yarnclient.ErrNotFound, func() error { return a.yarn.Restart(a.ctx, id, failed.Number) })
+	return a.persist("restart", yarnclient.ErrNotFound, func() error { return a.yarn.Restart(a.Ctx, id, failed.Number) })
 }
 
 // cleanUp waits for the file system, but not for what the user has made impossible.
 func (a *application) cleanUp() error {
 	return a.persist("clean up", nil, func() error {
 		user := a.files.As(a.record.User)
-		err := errors.Join(sparkscratch.Of(user, a.record.Id).Remove(a.ctx), user.Close())
-		if err != nil && a.ctx.Err() == nil && !errors.Is(err, blockstore.ErrUnavailable) {
+		err := errors.Join(sparkscratch.Of(user, a.record.Id).Remove(a.Ctx), user.Close())
+		if err != nil && a.Ctx.Err() == nil && !errors.Is(err, blockstore.ErrUnavailable) {
 			a.Log.Warn("leaving a scratch folder behind", "application", a.record.Id, "error", err)
 			return nil
 		}

@@ -1,8 +1,6 @@
 package sparkmaster
 
 import (
-	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -10,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"tusker/blockstore"
+	"tusker/compute/internal/office"
 	"tusker/compute/internal/sparkpb"
 	"tusker/compute/internal/yarnclient"
 	"tusker/coord"
@@ -22,20 +21,17 @@ const rest = time.Second
 // leader is one term. Each of its applications has a goroutine.
 type leader struct {
 	coord.Instance
-	term  *coord.Term
+	*office.Office
 	yarn  *yarnclient.Client
 	files *blockstore.Client
 
-	ctx        context.Context // ends with the term
-	resign     context.CancelCauseFunc
 	goroutines sync.WaitGroup
 
 	mu           sync.Mutex
 	applications map[string]*application
 }
 
-func (l *leader) takeOver(ctx context.Context, records []*sparkpb.StoredApplication) {
-	l.ctx, l.resign = context.WithCancelCause(ctx)
+func (l *leader) takeOver(records []*sparkpb.StoredApplication) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, record := range records {
@@ -44,21 +40,13 @@ func (l *leader) takeOver(ctx context.Context, records []*sparkpb.StoredApplicat
 }
 
 func (l *leader) lead() error {
-	if err := l.term.Ready(l.ctx); err != nil {
-		l.resign(err)
-	} else {
-		l.Log.Info("leading", "epoch", l.term.Epoch())
-	}
-	<-l.ctx.Done()
+	l.Announce()
+	<-l.Ctx.Done()
 	l.mu.Lock()
 	l.applications = nil // Past this lock, admit starts no more goroutines.
 	l.mu.Unlock()
 	l.goroutines.Wait()
-	if cause := context.Cause(l.ctx); !errors.Is(cause, coord.ErrDeposed) && !errors.Is(cause, context.Canceled) {
-		l.Log.Error("standing by again", "error", cause)
-		time.Sleep(rest)
-	}
-	return coord.ErrDeposed
+	return l.Leave()
 }
 
 // admit returns the application with the record's id, starting it if it is new.
@@ -66,7 +54,7 @@ func (l *leader) admit(record *sparkpb.StoredApplication) (*application, error) 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch a := l.applications[record.Id]; {
-	case l.ctx.Err() != nil:
+	case l.Ctx.Err() != nil:
 		return nil, errNotLeading
 	case a != nil && a.record.User != record.User:
 		return nil, status.Errorf(codes.InvalidArgument, "another user has taken the id %s: submit again", record.Id)
@@ -87,7 +75,7 @@ func (l *leader) start(record *sparkpb.StoredApplication) *application {
 	l.applications[record.Id] = a
 	l.goroutines.Go(func() {
 		if err := a.run(); err != nil {
-			l.resign(err) // A successor goes on from what was committed.
+			l.Resign(err) // A successor goes on from what was committed.
 		}
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"tusker/blockstore"
+	"tusker/compute/internal/office"
 	"tusker/compute/internal/rights"
 	"tusker/compute/internal/sparkpb"
 	"tusker/compute/internal/yarnclient"
@@ -53,8 +54,8 @@ func Run(ctx context.Context, in coord.Instance) (err error) {
 			if err != nil {
 				return err
 			}
-			l := &leader{Instance: in, term: term, yarn: yarn, files: files, applications: map[string]*application{}}
-			l.takeOver(ctx, records)
+			l := &leader{Instance: in, Office: office.Take(ctx, term, in.Log, errNotLeading), yarn: yarn, files: files, applications: map[string]*application{}}
+			l.takeOver(records)
 			api.current.Store(l)
 			defer api.current.Store(nil)
 			defer in.Vitals.Add(l.readVitals)()
@@ -88,7 +89,7 @@ func (v *service) Register(ctx context.Context, r *sparkpb.RegisterRequest) (*sp
 	select {
 	case <-a.answered:
 		return &sparkpb.RegisterResponse{}, a.refusal
-	case <-l.ctx.Done():
+	case <-l.Ctx.Done():
 		return nil, errNotLeading
 	case <-ctx.Done():
 		return nil, status.FromContextError(ctx.Err()).Err()

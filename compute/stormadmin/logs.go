@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tusker/compute/internal/stormpb"
-	"tusker/compute/internal/yarnclient"
+	"tusker/compute/internal/yarnpb"
 	"tusker/coord"
 )
 
@@ -110,7 +110,7 @@ func (l heldLog) copy(ctx context.Context, cluster *coord.Cluster, w io.Writer, 
 		return err
 	}
 	defer conn.Close()
-	for _, stream := range yarnclient.Streams {
+	for _, stream := range yarnpb.Streams {
 		chunks, err := stormpb.NewWorkerLogsClient(conn).ReadLog(ctx, &stormpb.ReadLogRequest{Log: l.WorkerLog, Stream: stream})
 		for first := true; err == nil; first = false {
 			chunk, failure := chunks.Recv()

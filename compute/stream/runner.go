@@ -14,6 +14,7 @@ import (
 	"tusker/compute/internal/rddengine"
 	"tusker/compute/source"
 	"tusker/coord/crashpoint"
+	"tusker/coord/wakeup"
 )
 
 // checkpointed is stored, so its shape is a format: a checkpoint of another is refused.
@@ -77,9 +78,7 @@ func (r *runner) run(ctx context.Context, from source.Source) (err error) {
 				continue
 			}
 		}
-		select {
-		case <-time.After(cmp.Or(r.Interval, defaultInterval) - time.Since(began)):
-		case <-ctx.Done():
+		if wakeup.After(ctx, cmp.Or(r.Interval, defaultInterval)-time.Since(began)) != nil {
 			return context.Cause(ctx)
 		}
 	}

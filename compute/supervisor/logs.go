@@ -16,7 +16,6 @@ import (
 
 	"tusker/compute/internal/launcher"
 	"tusker/compute/internal/stormpb"
-	"tusker/compute/internal/yarnclient"
 	"tusker/compute/internal/yarnpb"
 )
 
@@ -101,7 +100,7 @@ func (l *logs) ListLogs(ctx context.Context, r *stormpb.ListLogsRequest) (*storm
 
 // ReadLog serves a reader of logs.
 func (l *logs) ReadLog(r *stormpb.ReadLogRequest, chunks grpc.ServerStreamingServer[yarnpb.LogChunk]) error {
-	if stormpb.CheckID(r.Log.GetTopology()) != nil || !slices.Contains(yarnclient.Streams, r.Stream) {
+	if stormpb.CheckID(r.Log.GetTopology()) != nil || !slices.Contains(yarnpb.Streams, r.Stream) {
 		return status.Error(codes.InvalidArgument, "that is not the stdout or stderr of a topology's worker")
 	}
 	if err := launcher.CheckReader(chunks.Context(), l.dirOf(r.Log)); err != nil {

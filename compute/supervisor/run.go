@@ -22,17 +22,10 @@ import (
 	"tusker/blockstore"
 	"tusker/compute/internal/launcher"
 	"tusker/compute/internal/stormpb"
-	"tusker/compute/internal/yarnpb"
 	"tusker/coord"
 	"tusker/coord/settings"
 	"tusker/coord/trust"
-)
-
-const (
-	reportInterval = time.Second
-	retryPause     = 50 * time.Millisecond
-	// complaintInterval keeps an outage from filling the log.
-	complaintInterval = 30 * time.Second
+	"tusker/coord/wakeup"
 )
 
 // Run serves as a supervisor until ctx ends, and leaves its workers running.
@@ -49,7 +42,7 @@ func Run(ctx context.Context, in coord.Instance, executor string) (err error) {
 	defer func() { err = errors.Join(err, files.Close()) }()
 	s := &supervisor{
 		Instance: in, logs: &logs{root: filepath.Join(dir, "logs"), retention: settings.WorkerLogRetention.Get(in.Settings)},
-		ports: settings.SupervisorPorts.Get(in.Settings), changed: newSignal(), reportable: newSignal(),
+		ports: settings.SupervisorPorts.Get(in.Settings), changed: make(chan struct{}, 1), reportable: make(chan struct{}, 1),
 	}
 	slots := len(s.ports)
 	if slots == 0 {
@@ -59,7 +52,7 @@ func Run(ctx context.Context, in coord.Instance, executor string) (err error) {
 	if s.config, err = launcher.NodeConfig(ctx, in, dir, executor, files); err != nil {
 		return err
 	}
-	s.config.LimitMemory, s.config.MemorySettings, s.config.Changed = true, settings.WorkerMemory.Key(), s.changed.raise
+	s.config.LimitMemory, s.config.MemorySettings, s.config.Changed = true, settings.WorkerMemory.Key(), func() { wakeup.Send(s.changed) }
 	// Many nodes never run a topology, and are spared the plugin. One that was named is tried at once.
 	if executor != "" || !launcher.Idle(dir) {
 		if s.launcher, err = launcher.Open(ctx, s.config); err != nil {
@@ -95,7 +88,7 @@ type supervisor struct {
 
 	listing             atomic.Pointer[[]coord.Entry] // from etcd, until supervise takes it
 	report              atomic.Pointer[stormpb.SupervisorReport]
-	changed, reportable signal
+	changed, reportable chan struct{}
 
 	// These are supervise's own.
 	plan       *plan
@@ -105,47 +98,7 @@ type supervisor struct {
 	complaints map[string]*rate.Sometimes
 }
 
-// signal wakes one goroutine, however often it is raised meanwhile.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
 func (s *supervisor) see(entries []coord.Entry) {
 	s.listing.Store(&entries)
-	s.changed.raise()
-}
-
-// sendReports sends the latest report as soon as there is a new one, which is at least every reportInterval.
-func (s *supervisor) sendReports(ctx context.Context) (err error) {
-	conn, err := s.Cluster.DialLeader(coord.Nimbus)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, conn.Close()) }()
-	nimbus, complaints := stormpb.NewSupervisorsClient(conn), rate.Sometimes{Interval: complaintInterval}
-	for {
-		select {
-		case <-s.reportable:
-		case <-ctx.Done():
-			return nil
-		}
-		call, cancel := context.WithTimeout(ctx, yarnpb.CallTimeout)
-		report := s.report.Load()
-		_, err := nimbus.Report(call, report)
-		cancel()
-		if err != nil && ctx.Err() == nil {
-			if len(report.Workers) > 0 {
-				complaints.Do(func() { s.Log.Warn("cannot reach a nimbus; workers go on", "error", err) })
-			}
-			time.Sleep(retryPause)
-			s.reportable.raise()
-		}
-	}
+	wakeup.Send(s.changed)
 }

@@ -14,6 +14,7 @@ import (
 	"tusker/compute/internal/stormpb"
 	"tusker/compute/internal/yarnpb"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -53,7 +54,7 @@ func (s *supervisor) supervise(ctx context.Context) error {
 			report.Ailment = yarnpb.Clip(ailment.Error(), yarnpb.MaxDiagnosticsBytes)
 		}
 		s.report.Store(report)
-		s.reportable.raise()
+		wakeup.Send(s.reportable)
 		if len(next.forget) > 0 || now.Sub(swept) > sweepInterval {
 			swept = now
 			s.complain("cannot remove old logs", s.logs.sweep(now, append(processes, next.started()...)))

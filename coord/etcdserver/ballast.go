@@ -10,6 +10,8 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"golang.org/x/sys/unix"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -26,7 +28,7 @@ type ballast struct {
 }
 
 func (b ballast) keep(ctx context.Context, dir string) {
-	for complained := false; pause(ctx, ballastInterval) == nil; {
+	for complained := false; wakeup.After(ctx, ballastInterval) == nil; {
 		err := b.adjustTo(dir)
 		if err != nil && !complained {
 			slog.Warn("cannot keep disk space in reserve for etcd", "file", b.path, "error", err)

@@ -30,6 +30,7 @@ import (
 
 	"tusker/coord"
 	"tusker/coord/trust"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -125,7 +126,7 @@ func (s *Server) start(ctx context.Context, c Config) error {
 		if err = s.launch(c, names, embed.ClusterStateFlagExisting); err == nil || attempt == joinAttempts || c.hasData() {
 			break
 		}
-		if err = pause(ctx, changePause); err == nil {
+		if err = wakeup.After(ctx, changePause); err == nil {
 			names, err = c.takeSeat(ctx, b, v.join)
 		}
 	}

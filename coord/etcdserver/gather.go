@@ -22,6 +22,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 
 	"tusker/coord/trust"
+	"tusker/coord/wakeup"
 )
 
 // A member without data cannot tell a new cluster from one that it has forgotten. If it took its old
@@ -178,10 +179,8 @@ func (c Config) gather(ctx context.Context, b blank) (verdict, error) {
 			slog.Info("this etcd member has no data, and waits until a cluster answers or all its founders have started; leave any that is gone for good out of --etcd",
 				"for", explain(v.waitFor, answers))
 		}
-		select {
-		case <-ctx.Done():
+		if wakeup.After(ctx, askInterval) != nil {
 			return v, fmt.Errorf("waiting for the etcd members %s: %w", explain(v.waitFor, answers), ctx.Err())
-		case <-time.After(askInterval):
 		}
 	}
 }

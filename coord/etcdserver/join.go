@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -48,7 +49,7 @@ func (c Config) takeSeat(ctx context.Context, b blank, endpoints []string) (map[
 			remindAt = time.Now().Add(remindInterval)
 			slog.Warn("etcd cannot take this member in yet: start the members that are down, or remove them with `tusker admin etcd remove`", "error", err)
 		}
-		if waitErr := pause(ctx, changePause); waitErr != nil {
+		if waitErr := wakeup.After(ctx, changePause); waitErr != nil {
 			return nil, fmt.Errorf("joining etcd (%w): %w", err, waitErr)
 		}
 	}
@@ -106,17 +107,8 @@ func (s *Server) settle(ctx context.Context) error {
 			remindAt = time.Now().Add(remindInterval)
 			slog.Warn("this etcd member has no vote yet", "error", err)
 		}
-		if err := pause(ctx, changePause); err != nil {
+		if err := wakeup.After(ctx, changePause); err != nil {
 			return err
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"tusker/blockstore/internal/nodepb"
 	"tusker/blockstore/internal/repair"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -111,7 +112,7 @@ func (service *adminService) Balance(r *nodepb.BalanceRequest, stream nodepb.Adm
 		return status.Error(codes.Aborted, "the cluster is being balanced already")
 	}
 	defer locked(t.planner.StopBalance)
-	nudge(t.wake)
+	wakeup.Send(t.wake)
 	for ticks := time.Tick(progressInterval); ; {
 		select {
 		case <-ticks:

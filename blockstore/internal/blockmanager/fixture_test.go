@@ -20,6 +20,7 @@ import (
 	"tusker/coord"
 	"tusker/coord/coordtest"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -100,7 +101,7 @@ func (f *fixture) lead() {
 }
 
 func (f *fixture) Barrier(context.Context) error {
-	nudge(f.barriers)
+	wakeup.Send(f.barriers)
 	f.uncommitted.RLock()
 	defer f.uncommitted.RUnlock()
 	return nil

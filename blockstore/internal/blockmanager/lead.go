@@ -15,6 +15,7 @@ import (
 	"tusker/blockstore/internal/repair"
 	"tusker/coord"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -113,7 +114,7 @@ func (m *Manager) beginTerm(ctx context.Context, epoch int64, ns Namespace) *ter
 			n.since = time.Now()
 		}
 		if n.session != nil {
-			nudge(n.session.takeover)
+			wakeup.Send(n.session.takeover)
 		}
 	}
 	return m.term
@@ -171,7 +172,7 @@ func (m *Manager) dispatch(t *term, orders repair.Orders) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		tell()
-		nudge(t.wake)
+		wakeup.Send(t.wake)
 	}
 	for _, c := range orders.Copies {
 		t.orders.Go(func() {

@@ -251,11 +251,3 @@ func (m *Manager) stopWaiting(id int64, reported chan struct{}) {
 		delete(m.waiters, id)
 	}
 }
-
-// nudge wakes the receiver of a channel of capacity one, without ever blocking.
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

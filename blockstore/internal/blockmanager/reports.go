@@ -16,6 +16,7 @@ import (
 	"tusker/blockstore/internal/nodepb"
 	"tusker/blockstore/internal/placement"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 // pagesPerLock is how much of the map a sweep reads before letting others in.
@@ -103,7 +104,7 @@ func (m *Manager) openSession(hello *nodepb.Hello) (*session, error) {
 		n.fate = placement.Volatile
 	}
 	n.session = &session{node: n, takeover: make(chan struct{}, 1)}
-	nudge(n.session.takeover)
+	wakeup.Send(n.session.takeover)
 	m.refresh(n, n.heard)
 	return n.session, nil
 }
@@ -181,7 +182,7 @@ func (m *Manager) apply(s *session, report *nodepb.Report) (*census, error) {
 	}
 	m.refresh(n, now)
 	if m.term != nil && m.term.copying {
-		nudge(m.term.wake)
+		wakeup.Send(m.term.wake)
 	}
 	if c := s.census; c != nil && !c.closes.IsZero() && !now.Before(c.closes) {
 		s.census = nil
@@ -195,7 +196,7 @@ func (m *Manager) record(id int64, r blockmap.Replica) {
 		return
 	}
 	for _, waiter := range m.waiters[erasure.Group(id)] {
-		nudge(waiter)
+		wakeup.Send(waiter)
 	}
 	if m.term != nil {
 		m.term.planner.Reported(id, r)

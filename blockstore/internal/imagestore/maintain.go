@@ -12,6 +12,7 @@ import (
 
 	"tusker/blockstore/internal/nodepb"
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -31,10 +32,7 @@ func (s *Store) Maintain(ctx context.Context, t *coord.Term) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		return s.cluster.WatchMembers(ctx, coord.DataNode, func([]coord.Member) {
-			select {
-			case changed <- struct{}{}:
-			default:
-			}
+			wakeup.Send(changed)
 		})
 	})
 	group.Go(func() error {

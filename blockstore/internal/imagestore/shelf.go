@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"tusker/blockstore/internal/nodepb"
+	"tusker/coord/durable"
 )
 
 // partSize is the unit in which images are written and sent.
@@ -61,15 +62,7 @@ func (s *shelf) add(sum []byte, write func(io.Writer) (seq uint64, err error)) (
 	if err := os.Rename(file.Name(), s.path(name)); err != nil {
 		return nil, err
 	}
-	return name, errors.Join(syncDir(s.dir), syncDir(filepath.Dir(s.dir)))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return name, errors.Join(durable.SyncDir(s.dir), durable.SyncDir(filepath.Dir(s.dir)))
 }
 
 // receive stores an image that arrives in parts, until next returns io.EOF.

@@ -21,6 +21,7 @@ import (
 
 	"tusker/coord"
 	"tusker/coord/crashpoint"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -73,9 +74,7 @@ func (s *Store) Load(ctx context.Context, read func(io.Reader) error) (seq uint6
 			warned = time.Now()
 			s.log.Warn("waiting for a datanode that holds a namespace image", "holders", c.Images[0].Holders, "error", failures)
 		}
-		select {
-		case <-time.After(retryInterval):
-		case <-ctx.Done():
+		if wakeup.After(ctx, retryInterval) != nil {
 			return 0, errors.Join(ctx.Err(), failures)
 		}
 	}

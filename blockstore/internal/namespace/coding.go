@@ -80,15 +80,6 @@ func (v View) unchanged(want Version) (node, error) {
 	return file, err
 }
 
-// Unchanged describes a file that the user may read and write, if it still is that version.
-func (v View) Unchanged(want Version) (Status, error) {
-	file, err := v.unchanged(want)
-	if err != nil {
-		return Status{}, err
-	}
-	return v.ns.status(file.id), nil
-}
-
 // SwapBlocks gives target the blocks of its copy, if safe accepts those, and the copy target's.
 func (tx *Tx) SwapBlocks(target, copied Version, safe func(Status) error) error {
 	a, err := tx.unchanged(target)

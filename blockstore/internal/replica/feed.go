@@ -1,5 +1,7 @@
 package replica
 
+import "tusker/coord/wakeup"
+
 // maxFeedBacklog bounds what a stalled consumer costs. Past it, the consumer
 // is given a full listing instead of changes.
 const maxFeedBacklog = 1 << 18
@@ -28,7 +30,7 @@ func (s *Store) Watch() *Feed {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.feeds[f] = struct{}{}
-	signal(f.ready)
+	wakeup.Send(f.ready)
 	return f
 }
 
@@ -69,7 +71,7 @@ func (s *Store) announce(id int64) {
 		if f.changed != nil {
 			f.changed[id] = struct{}{}
 		}
-		signal(f.ready)
+		wakeup.Send(f.ready)
 	}
 }
 
@@ -78,14 +80,6 @@ func (s *Store) announceAll() {
 	defer s.mu.Unlock()
 	for f := range s.feeds {
 		f.changed = nil
-		signal(f.ready)
-	}
-}
-
-// signal wakes the receiver of a channel with room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		wakeup.Send(f.ready)
 	}
 }

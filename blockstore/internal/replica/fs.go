@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"os"
+
+	"tusker/coord/durable"
 )
 
 // fileSystem is all that the store asks of local disks. It is narrow so that
@@ -50,9 +52,5 @@ func (osFileSystem) List(dir string) ([]string, error) {
 }
 
 func (osFileSystem) SyncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return durable.SyncDir(dir)
 }

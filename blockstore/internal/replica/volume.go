@@ -14,6 +14,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"tusker/coord/wakeup"
 	"tusker/plugins/storage"
 )
 
@@ -189,7 +190,7 @@ func (f file) discard() {
 	v.trashMu.Lock()
 	defer v.trashMu.Unlock()
 	v.trash = append(v.trash, f)
-	signal(v.trashed)
+	wakeup.Send(v.trashed)
 }
 
 // emptyTrash deletes discarded files, and keeps the failures for the next call.

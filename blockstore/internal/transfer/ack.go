@@ -11,9 +11,6 @@ import (
 	"tusker/blockstore/internal/hadooppb"
 )
 
-// UnknownSeqno marks an ack that reports a failure tied to no packet.
-const UnknownSeqno = -2
-
 const (
 	// maxAckBytes leaves room for a cause and the widest pipeline, of 512 datanodes.
 	maxAckBytes   = 4096

@@ -91,7 +91,8 @@ func TestSteadyStateDoesNotAllocate(t *testing.T) {
 }
 
 func TestAcksMatchHadoopsEncoding(t *testing.T) {
-	want := Ack{Seqno: UnknownSeqno, Replies: []hadooppb.Status{hadooppb.Status_SUCCESS, hadooppb.Status_ERROR}}
+	const unknownSeqno = -2 // Hadoop's, for a failure that is tied to no packet.
+	want := Ack{Seqno: unknownSeqno, Replies: []hadooppb.Status{hadooppb.Status_SUCCESS, hadooppb.Status_ERROR}}
 	plain := []byte{6, 0x08, 3, 0x10, 0, 0x10, 1}
 	if got := AppendAck(nil, want); !bytes.Equal(got, plain) {
 		t.Errorf("encoded as % x", got)

@@ -11,6 +11,7 @@ import (
 
 	"tusker/compute/internal/store"
 	"tusker/compute/source"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -126,10 +127,7 @@ func (l *writeAheadLog) append(ctx context.Context, records []source.Record) err
 	g := l.filling
 	g.frame, g.count = appendRecords(g.frame, records, time.Now()), g.count+int64(len(records))
 	l.mu.Unlock()
-	select {
-	case l.work <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.work)
 	return l.await(ctx, g.synced)
 }
 
@@ -206,10 +204,7 @@ func (l *writeAheadLog) sync(ctx context.Context, g *group) error {
 	l.index(l.current, l.size, int64(len(g.frame)), g.count)
 	l.mu.Unlock()
 	close(g.synced)
-	select {
-	case l.grown <- struct{}{}:
-	default:
-	}
+	wakeup.Send(l.grown)
 
 	if l.size += int64(len(g.frame)); l.size < l.bounds.segment {
 		return nil

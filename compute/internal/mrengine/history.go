@@ -12,6 +12,7 @@ import (
 	"tusker/blockstore"
 	"tusker/compute/internal/commit"
 	"tusker/compute/internal/stagehost"
+	"tusker/coord/wakeup"
 )
 
 // A master's history is the files history-MASTER-0, -1, ... in the staging
@@ -58,10 +59,7 @@ func (w *historyWriter) add(r stagehost.Record) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.unwritten = append(w.unwritten, r)
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(w.wake)
 }
 
 func (w *historyWriter) run(ctx context.Context) {
@@ -85,10 +83,7 @@ func (w *historyWriter) run(ctx context.Context) {
 			slog.Warn("history not written", "error", err)
 			rest = max(rest, historyRetry)
 		}
-		select {
-		case <-time.After(rest):
-		case <-ctx.Done():
-		}
+		_ = wakeup.After(ctx, rest) // The loop sees the end.
 	}
 }
 

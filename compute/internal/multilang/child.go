@@ -17,6 +17,7 @@ import (
 	"tusker/compute/internal/tuples"
 	"tusker/compute/internal/yarnpb"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -244,9 +245,7 @@ func supervise(k *child, start func() (*child, error), serve func(*child) error,
 			pauses.Reset()
 		}
 		for k = nil; k == nil; {
-			select {
-			case <-time.After(pauses.NextBackOff()):
-			case <-t.Context().Done():
+			if wakeup.After(t.Context(), pauses.NextBackOff()) != nil {
 				return
 			}
 			if k, err = start(); err != nil && t.Context().Err() == nil {

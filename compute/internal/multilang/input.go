@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"io"
 	"sync"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -47,10 +49,7 @@ func (in *input) overflowing() bool {
 }
 
 func (in *input) wake() {
-	select {
-	case in.wakeup <- struct{}{}:
-	default:
-	}
+	wakeup.Send(in.wakeup)
 }
 
 // write returns when the pipe breaks. The reader of the child's output finds out why.

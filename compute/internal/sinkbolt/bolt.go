@@ -17,6 +17,7 @@ import (
 
 	"tusker/compute/internal/tuples"
 	"tusker/compute/sink"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -172,9 +173,7 @@ func (b *bolt) keepWriting(ctx context.Context, first chan<- error) {
 		if release(); err == nil {
 			return
 		}
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-b.task.Context().Done():
+		if wakeup.After(b.task.Context(), pauses.NextBackOff()) != nil {
 			return
 		}
 	}

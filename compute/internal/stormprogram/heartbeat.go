@@ -10,6 +10,7 @@ import (
 
 	"tusker/compute/internal/stormpb"
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -67,7 +68,7 @@ func persist(ctx context.Context, complaint string, step func() error) {
 			return
 		}
 		complaints.Do(func() { slog.Warn(complaint, "error", err) })
-		time.Sleep(retryPause)
+		_ = wakeup.After(ctx, retryPause) // The loop sees the end.
 	}
 }
 
@@ -127,9 +128,6 @@ func (p *process) beat(ctx context.Context, nimbus stormpb.WorkersClient) {
 		if told.phase != stormpb.WorkerReport_RUNNING {
 			pause = newsPoll
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		_ = wakeup.After(ctx, pause) // The loop sees the end.
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"tusker/compute/internal/stormpb"
 	"tusker/coord/bulk"
 	"tusker/coord/trust"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -54,10 +55,7 @@ func (p *peer) move(to *stormpb.Slot) {
 	}
 	if p.placement = to.Placement; p.address != to.Address {
 		p.address = to.Address
-		select {
-		case p.moved <- struct{}{}:
-		default:
-		}
+		wakeup.Send(p.moved)
 	}
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"tusker/coord/wakeup"
 )
 
 // endPoll is how often a local run looks whether it is over.
@@ -61,9 +63,7 @@ func (w *Worker) finish(t *Task) bool {
 // until returns false if the worker stops first.
 func (w *Worker) until(done func() bool) bool {
 	for !done() {
-		select {
-		case <-time.After(endPoll):
-		case <-w.ctx.Done():
+		if wakeup.After(w.ctx, endPoll) != nil {
 			return false
 		}
 	}

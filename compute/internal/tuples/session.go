@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tusker/compute/internal/acker"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -64,10 +65,7 @@ func (p *peer) serve(conn net.Conn, in *bufio.Reader, placement uint64) {
 }
 
 func (s *session) wakeWriter() {
-	select {
-	case s.writable <- struct{}{}:
-	default:
-	}
+	wakeup.Send(s.writable)
 }
 
 // credit lets the peer send more to a task. Small amounts wait for company, or for the pulse.

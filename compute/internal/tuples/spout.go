@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -119,9 +121,7 @@ func (t *Task) runSource() error {
 			pauses.Reset()
 		}
 		t.Report(err)
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-ctx.Done():
+		if wakeup.After(ctx, pauses.NextBackOff()) != nil {
 			return nil
 		}
 	}
@@ -157,10 +157,7 @@ func (t *Task) runSpout() {
 		}
 		clear(s.callbacks)
 		s.callbacks = s.callbacks[:0]
-		select {
-		case s.changed <- struct{}{}:
-		default:
-		}
+		wakeup.Send(s.changed)
 		if t.published.busy.Store(false); stopping {
 			return
 		}

@@ -14,6 +14,7 @@ import (
 
 	"tusker/compute/internal/acker"
 	"tusker/compute/internal/store"
+	"tusker/coord/wakeup"
 )
 
 // Task is one instance of a component. A bolt's task belongs to its goroutine, and a
@@ -90,10 +91,7 @@ type Environment struct {
 func (t *Task) String() string { return fmt.Sprintf("task %d of %s", t.id, t.component) }
 
 func (t *Task) wake() {
-	select {
-	case t.wakeup <- struct{}{}:
-	default:
-	}
+	wakeup.Send(t.wakeup)
 }
 
 // newID returns a delivery's id, which is never zero.

@@ -32,9 +32,6 @@ const (
 	partialStart = "_"
 )
 
-// Streams are a container's outputs.
-var Streams = []string{"stdout", "stderr"}
-
 // Log is one stream of one container.
 type Log struct {
 	Container, Node, Stream string
@@ -149,7 +146,7 @@ func (c *Client) logsOnNodes(ctx context.Context, application string, warn func(
 				warn(fmt.Errorf("node %s does not answer, so logs that it has yet to gather are missing", node.Id))
 			}
 			for _, container := range containers {
-				for _, stream := range Streams {
+				for _, stream := range yarnpb.Streams {
 					logs = append(logs, Log{Container: container, Node: node.Id, Stream: stream, address: node.ControlAddress})
 				}
 			}

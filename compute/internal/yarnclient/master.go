@@ -12,6 +12,7 @@ import (
 	"tusker/compute/internal/yarnpb"
 	"tusker/coord"
 	"tusker/coord/trust"
+	"tusker/coord/wakeup"
 )
 
 var errClosed = errors.New("the master has finished")
@@ -153,10 +154,7 @@ func (m *Master) update(change func(*ledger)) {
 	if m.ledger.dirty && m.interrupt != nil {
 		m.interrupt()
 	}
-	select {
-	case m.deliverable <- struct{}{}:
-	default:
-	}
+	wakeup.Send(m.deliverable)
 }
 
 func (m *Master) deliverEvents() {

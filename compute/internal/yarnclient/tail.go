@@ -19,7 +19,7 @@ import (
 // TailLog returns the last limit bytes of a log, from the file system or else from its node.
 // files acts as the application's user; if it is nil, only the node is asked.
 func (c *Client) TailLog(ctx context.Context, files *blockstore.Client, application string, log Log, limit int64) ([]byte, error) {
-	if yarnpb.CheckContainerID(log.Container, application) != nil || !slices.Contains(Streams, log.Stream) || strings.Contains(log.Node, "/") {
+	if yarnpb.CheckContainerID(log.Container, application) != nil || !slices.Contains(yarnpb.Streams, log.Stream) || strings.Contains(log.Node, "/") {
 		return nil, fmt.Errorf("that is not the stdout or stderr of one of the application's containers: %w", fs.ErrNotExist)
 	}
 	if files != nil {

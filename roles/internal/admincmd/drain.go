@@ -12,6 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -173,9 +174,7 @@ func (w watch) run(ctx context.Context) (refusals error) {
 		if open = still; len(open) == 0 {
 			return refusals
 		}
-		select {
-		case <-time.After(min(max(minPause, 3*time.Since(began)), maxPause)):
-		case <-ctx.Done():
+		if wakeup.After(ctx, min(max(minPause, 3*time.Since(began)), maxPause)) != nil {
 			return context.Cause(ctx)
 		}
 	}

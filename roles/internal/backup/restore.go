@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"tusker/coord"
+	"tusker/coord/durable"
 )
 
 const (
@@ -120,5 +121,5 @@ func RestoreStaged(ctx context.Context, dir string, access coord.Access) error {
 	} else if !errors.Is(err, coord.ErrRestored) {
 		return fmt.Errorf("restoring %s, which can be deleted to start without it: %w", path, err)
 	}
-	return errors.Join(os.Remove(path), syncDir(dir))
+	return errors.Join(os.Remove(path), durable.SyncDir(dir))
 }

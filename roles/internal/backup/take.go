@@ -22,6 +22,7 @@ import (
 
 	"tusker/blockstore/storeadmin"
 	"tusker/coord"
+	"tusker/coord/durable"
 )
 
 const (
@@ -109,13 +110,5 @@ func replace(path string, fill func(io.Writer) error) (err error) {
 	if err := file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return syncDir(dir)
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.SyncDir(dir)
 }

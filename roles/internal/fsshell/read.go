@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tusker/blockstore"
+	"tusker/coord/wakeup"
 )
 
 // glimpse is how much head and tail print.
@@ -47,7 +48,7 @@ func tail(s *shell, args []string) error {
 			return cmp.Or(s.flush(), err)
 		}
 		for {
-			if err := s.reading(it, printNew); err != nil || !s.flags.has("f") || !s.sleep(time.Duration(pause)*time.Millisecond) {
+			if err := s.reading(it, printNew); err != nil || !s.flags.has("f") || wakeup.After(s.ctx, time.Duration(pause)*time.Millisecond) != nil {
 				return err
 			}
 		}

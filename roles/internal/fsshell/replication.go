@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tusker/blockstore"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -69,7 +70,7 @@ func (s *shell) awaitReplicas(it item, want int) error {
 		case time.Since(progressed) > replicationPatience:
 			return fmt.Errorf("no progress in %v: check that %d datanodes are live; the cluster keeps trying", replicationPatience, want)
 		}
-		if !s.sleep(replicationPoll) {
+		if wakeup.After(s.ctx, replicationPoll) != nil {
 			return s.ctx.Err()
 		}
 	}

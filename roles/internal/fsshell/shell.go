@@ -15,7 +15,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 	"unicode"
 
 	"tusker/blockstore"
@@ -158,14 +157,4 @@ func (s *shell) stdin() io.ReadCloser {
 		writer.CloseWithError(cmp.Or(err, s.ctx.Err()))
 	}()
 	return reader
-}
-
-// sleep returns false if the run is stopped first.
-func (s *shell) sleep(d time.Duration) bool {
-	select {
-	case <-s.ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"tusker/coord"
+	"tusker/coord/wakeup"
 	"tusker/roles/internal/daemon"
 )
 
@@ -78,10 +79,8 @@ func (c *Cluster) supervise(ctx context.Context, d *Daemon) {
 		if time.Since(started) > steadyAfter {
 			delays.Reset()
 		}
-		select {
-		case <-ctx.Done():
+		if wakeup.After(ctx, delays.NextBackOff()) != nil {
 			return
-		case <-time.After(delays.NextBackOff()):
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"tusker/coord"
 	"tusker/coord/vitals"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -68,10 +69,7 @@ func (c *chart) keep(ctx context.Context, readings chan<- struct{}) {
 			}
 			c.note(&vitals.Sheet{Ailments: []vitals.Ailment{c.stuck()}}, time.Now())
 		}
-		select {
-		case readings <- struct{}{}:
-		default:
-		}
+		wakeup.Send(readings)
 	}
 }
 

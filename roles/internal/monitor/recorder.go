@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"tusker/coord"
+	"tusker/coord/wakeup"
 )
 
 const (
@@ -72,10 +73,7 @@ func (r *recorder) add(e coord.Event) {
 func (r *recorder) enqueue(e coord.Event) {
 	e.ID = uuid.NewString()
 	r.unwritten = append(r.unwritten, e)
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	wakeup.Send(r.wake)
 }
 
 func (r *recorder) admit(e coord.Event) bool {
@@ -131,9 +129,6 @@ func (r *recorder) write(ctx context.Context, cluster *coord.Cluster, log *slog.
 		if err := cluster.Record(ctx, r.take()...); err != nil && ctx.Err() == nil {
 			log.Warn("some events are only in this log", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(writePause):
-		}
+		_ = wakeup.After(ctx, writePause) // The loop sees the end.
 	}
 }
