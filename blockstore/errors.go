@@ -12,10 +12,14 @@ import (
 
 // Failures that the standard library has no name for.
 var (
-	ErrIsDir    = errors.New("is a directory")
-	ErrNotDir   = errors.New("not a directory")
+	// ErrIsDir means that a call for files was given a directory.
+	ErrIsDir = errors.New("is a directory")
+	// ErrNotDir means that a file is where a directory is needed.
+	ErrNotDir = errors.New("not a directory")
+	// ErrNotEmpty means that a directory to be removed or replaced has entries.
 	ErrNotEmpty = errors.New("directory not empty")
-	ErrQuota    = errors.New("quota exceeded")
+	// ErrQuota means that a change would pass a directory's limit on names or space.
+	ErrQuota = errors.New("quota exceeded")
 	// ErrBusy means that a file has another writer, or is being recovered from one.
 	ErrBusy = errors.New("file is being written")
 	// ErrUnreadable means that every replica of a block is out of reach or corrupt.

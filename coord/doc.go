@@ -1,8 +1,8 @@
 // Package coord is Tusker's use of etcd: finding a cluster, membership, fenced elections and the
 // journal.
 //
-// Programs outside Tusker need only [Discover] or [Connect] and [Cluster.Close]. The rest is exported
-// so that the roles can share it, and is not meant for them.
+// Programs outside Tusker need only [Discover] or [Connect], [Cluster.Members] and [Cluster.Close].
+// The rest is exported so that the roles can share it, and is not meant for them.
 //
 // # Leases
 //

@@ -86,7 +86,7 @@ type Event = mrengine.Event
 // EventKind says what an Event reports.
 type EventKind = mrengine.Kind
 
-// The kinds of event.
+// The kinds of event. The first four are about the job and its master, and the rest about a task.
 const (
 	Submitted     = mrengine.Submitted
 	Waiting       = mrengine.Waiting // for room in the cluster

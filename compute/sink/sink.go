@@ -23,11 +23,12 @@ type Sink interface {
 	Open(ctx context.Context) (Writer, error)
 }
 
-// Writer gets one call at a time.
+// Writer is one task's connection to a sink. It gets one call at a time.
 type Writer interface {
 	// Write returns nil once all the records are durable, and keeps none of the slice. Their tuples do not
 	// time out meanwhile. After any error but [Rejected] they are replayed, and the writer is closed.
 	Write(ctx context.Context, records []Record) error
+	// Close releases the writer. No call follows it.
 	Close() error
 }
 
@@ -35,6 +36,7 @@ type Writer interface {
 // can never be written. Their tuples fail, and so can become dead letters.
 type Rejected map[int]error
 
+// Error counts the records, and gives the cause for the first.
 func (r Rejected) Error() string {
 	if len(r) == 0 {
 		return "no record was rejected"

@@ -46,6 +46,7 @@ var errRemoved = errors.New("was removed or replaced before its batch was done; 
 // A local folder does not tell which files are open, and a file that changes there
 // counts as a new one. So in local mode, move finished files in.
 type Directory struct {
+	// Path is the folder, which must exist. If it is relative, it starts at the user's home.
 	Path string
 	// SkipLost logs a file that was removed before its batch was done, and goes on
 	// without it. Otherwise that stops the stream.

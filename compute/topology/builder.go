@@ -22,7 +22,7 @@ func (b *Builder) Set(key, value string) { b.graph().Set(key, value) }
 // Setting returns what -D or Set has given for a key, which may be one of your own, or else "".
 func (b *Builder) Setting(key string) string { return b.graph().Settings().Map()[key] }
 
-// Component is a [Spout], a [Bolt], a [ShellSpout] or a [ShellBolt].
+// Component is a [Spout], a [Bolt], a [ShellSpout], a [ShellBolt] or a [SinkBolt].
 type Component interface {
 	component() *tuples.Component
 }

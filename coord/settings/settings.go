@@ -3,6 +3,9 @@
 //
 // Values are checked when they are loaded, so reading a setting cannot fail. Keys that the table
 // does not declare are kept as text, because jobs and site files carry many that mean nothing here.
+//
+// Programs outside Tusker need only [FromMap] and [Settings], with the keys in docs/settings.md.
+// The rest is exported so that the roles can share it, and is not meant for them.
 package settings
 
 import (

@@ -29,7 +29,8 @@ var (
 	// ErrCannotRun means that the command is at fault, not the node: it is
 	// missing, say, or not executable.
 	ErrCannotRun = bridge.ErrCannotRun
-	ErrInvalid   = bridge.ErrInvalidExecutor
+	// ErrInvalid means that a request is malformed; see Spec.Check.
+	ErrInvalid = bridge.ErrInvalidExecutor
 )
 
 // Backend is what every executor plugin implements.
@@ -59,6 +60,7 @@ type Backend interface {
 // AccountSwitcher is a Backend that can obey Spec.Account. Any other is never
 // given one, and a daemon that must keep containers from running as root refuses it.
 type AccountSwitcher interface {
+	// SwitchesAccount reports whether Start obeys Spec.Account.
 	SwitchesAccount() bool
 }
 

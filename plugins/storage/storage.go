@@ -22,10 +22,14 @@ import (
 // These errors keep their identity, and their wrapping text, across the
 // process boundary. Any other error arrives as text alone.
 var (
+	// ErrNotFound means that no object has the key.
 	ErrNotFound = bridge.ErrNoObject
-	ErrExists   = bridge.ErrObjectExists
-	ErrNoSpace  = bridge.ErrNoSpace
-	ErrInvalid  = bridge.ErrInvalidStorage
+	// ErrExists means that the key is taken.
+	ErrExists = bridge.ErrObjectExists
+	// ErrNoSpace means that the volume has no room for the object.
+	ErrNoSpace = bridge.ErrNoSpace
+	// ErrInvalid means that a request is malformed, such as by a bad key.
+	ErrInvalid = bridge.ErrInvalidStorage
 )
 
 // Backend is what every storage plugin implements.

@@ -1,4 +1,4 @@
-// Package mqtt is a stream's source for the messages of an MQTT 3.1.1 broker.
+// Package mqtt has a Source for the messages of an MQTT 3.1.1 broker, for streams and topologies.
 //
 // It subscribes with QoS 1 in a persistent session, and acknowledges a message only
 // once it is in the stream's log. So the broker keeps what is published with QoS 1 or 2 while
