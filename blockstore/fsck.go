@@ -25,7 +25,7 @@ const (
 	Healthy         Condition = "healthy"
 	BeingWritten    Condition = "open"
 	OverReplicated  Condition = "over-replicated"
-	Misplaced       Condition = "misplaced"  // On one rack, although there are more.
+	Misplaced       Condition = "misplaced"  // Its replicas are enough, but share a rack or a fate, or are on a draining node.
 	Unreported      Condition = "unreported" // Short of replicas while datanodes have yet to report.
 	UnderReplicated Condition = "under-replicated"
 	Corrupt         Condition = "corrupt" // Every replica in reach is corrupt.

@@ -48,7 +48,11 @@ func describeCommands(page *strings.Builder, parent string, commands []*cli.Comm
 				page.WriteString("\n| Flag | Default | Meaning |\n|---|---|---|\n")
 			}
 			doc := flag.(cli.DocGenerationFlag)
-			usage, fallback := dashed(flag.Names()[0]), ""
+			var names []string
+			for _, name := range flag.Names() {
+				names = append(names, dashed(name))
+			}
+			usage, fallback := strings.Join(names, ", "), ""
 			if doc.TakesValue() {
 				if match := placeholder.FindStringSubmatch(doc.GetUsage()); match != nil {
 					usage += " " + match[1]

@@ -21,7 +21,7 @@ import (
 const (
 	// nameService is the host in hdfs:// URLs that stands for whichever namenode is active.
 	nameService = "tusker"
-	siteHeader  = xml.Header + "<!-- Written by `tusker conf hadoop`. Run it again after adding or moving a namenode. -->\n"
+	siteHeader  = xml.Header + "<!-- Written by `tusker conf hadoop`. Run it again after adding or moving a master. -->\n"
 )
 
 func confCommand() *cli.Command {

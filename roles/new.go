@@ -26,7 +26,7 @@ func newCommand() *cli.Command {
 }
 
 func sourceFlag() cli.Flag {
-	return &cli.StringFlag{Name: "source", Usage: "the `CLONE` of Tusker to build against; by default the one that this binary came from"}
+	return &cli.StringFlag{Name: "source", Usage: "the `CLONE` of Tusker to build against; by default the one that this binary was installed from or lies in, or that you are in"}
 }
 
 func newTopology(c *cli.Context) error {

@@ -43,7 +43,7 @@ var (
 	}
 	spark = engine{
 		submission.Spark,
-		"this command runs Go programs built on tusker/compute/rdd, not Spark jars or Python scripts; see docs/rdd.md",
+		"this command runs Go programs built on tusker/compute/rdd, not Spark jars or Python scripts; give those to `spark-submit --master yarn`, as in docs/apache-spark.md",
 		"tusker/compute/rdd; docs/rdd.md shows a program that does",
 	}
 	storm = engine{

@@ -94,7 +94,7 @@ func (b *Builder) sendBlob(r BlobRef) blobID {
 		return blobID{}
 	}
 	b.driver.requireOwn("broadcast", r.blob.driver)
-	b.blobs = append(b.blobs, r.blob)
+	b.invocation.blobs = append(b.invocation.blobs, r.blob)
 	return r.blob.blobID
 }
 
@@ -105,5 +105,5 @@ func (b *Builder) receiveBlob(id blobID) BlobRef {
 	case b.driver == nil:
 		return BlobRef{&blob{blobID: id, executor: b.executor}}
 	}
-	return BlobRef{b.blobs[slices.IndexFunc(b.blobs, func(own *blob) bool { return own.blobID == id })]}
+	return BlobRef{b.invocation.blobs[slices.IndexFunc(b.invocation.blobs, func(own *blob) bool { return own.blobID == id })]}
 }

@@ -39,14 +39,14 @@ type invocation struct {
 
 // Builder collects the nodes of one invocation.
 type Builder struct {
-	*invocation
-	ctx      context.Context
-	driver   *Driver // or else
-	executor *executor
-	given    map[int]*Node // to the driver's builder, as arguments
-	nodes    []*Node
-	sources  int
-	sealed   bool
+	invocation *invocation // not embedded, or rdd.Builder would show its fields
+	ctx        context.Context
+	driver     *Driver // or else
+	executor   *executor
+	given      map[int]*Node // to the driver's builder, as arguments
+	nodes      []*Node
+	sources    int
+	sealed     bool
 }
 
 // builders maps names to functions that decode arguments and build.
@@ -120,19 +120,19 @@ func (d *Definition[A, R]) Apply(ctx context.Context, driver *Driver, args A) (r
 	if err != nil {
 		return result, fmt.Errorf("its arguments: %w", err)
 	}
-	if b.Args = encoded; len(encoded) > maxInlineArgs {
+	if b.invocation.Args = encoded; len(encoded) > maxInlineArgs {
 		stored, err := driver.newBlob(ctx, encoded)
 		if err != nil {
 			return result, fmt.Errorf("its arguments: %w", err)
 		}
-		b.Args, b.ArgsBlob, b.blobs = nil, stored.blobID, append(b.blobs, stored)
+		b.invocation.Args, b.invocation.ArgsBlob, b.invocation.blobs = nil, stored.blobID, append(b.invocation.blobs, stored)
 	}
 	driver.building.Lock()
 	defer driver.building.Unlock()
-	b.FirstID = driver.lastID + 1
+	b.invocation.FirstID = driver.lastID + 1
 	result, err = d.run(b, encoded)
 	driver.lastID += len(b.nodes)
-	b.Fingerprint = b.fingerprint()
+	b.invocation.Fingerprint = b.fingerprint()
 	for _, n := range b.nodes {
 		n.Code = Code{} // Its closures would keep the whole lineage reachable.
 	}
@@ -207,7 +207,7 @@ func (b *Builder) Add(n Node, parents ...Ref) Ref {
 	if n.Partitions < 1 || n.Partitions > MaxPartitions {
 		Refuse(n.Operator, fmt.Errorf("it would have %d partitions; use 1 to %d", n.Partitions, MaxPartitions))
 	}
-	if n.ID, n.site = b.FirstID+len(b.nodes), callSite(); b.driver != nil {
+	if n.ID, n.site = b.invocation.FirstID+len(b.nodes), callSite(); b.driver != nil {
 		n.driver, n.invocation = b.driver, b.invocation
 	}
 	b.nodes = append(b.nodes, &n)
@@ -219,7 +219,7 @@ func (b *Builder) DefaultPartitions(operator string) int {
 	if b == nil || b.sealed {
 		Refuse(operator, errOutside)
 	}
-	return b.Parallelism
+	return b.invocation.Parallelism
 }
 
 // Survey is what a source may use to find its partitions.
@@ -239,14 +239,14 @@ func Source[T any](b *Builder, operator, detail string, find func(Survey) ([]Inp
 		Refuse(operator, errOutside)
 	case b.driver != nil:
 		var err error
-		if inputs, err = find(Survey{b.ctx, b.driver.store, b.driver.settings, b.Parallelism}); err != nil {
+		if inputs, err = find(Survey{b.ctx, b.driver.store, b.driver.settings, b.invocation.Parallelism}); err != nil {
 			Refuse(operator, err)
 		}
-		b.Sources = append(b.Sources, len(inputs))
-	case b.sources == len(b.Sources):
+		b.invocation.Sources = append(b.invocation.Sources, len(inputs))
+	case b.sources == len(b.invocation.Sources):
 		Refuse(operator, errors.New("the driver's builder had no such source; a builder must depend on its arguments alone"))
 	}
-	found := b.Sources[b.sources]
+	found := b.invocation.Sources[b.sources]
 	b.sources++
 	var r RDD[T]
 	r = New(b, Node{Operator: operator, Detail: detail, Partitions: max(found, 1), inputs: inputs}, func(t *Task, p int, emit func(T)) {

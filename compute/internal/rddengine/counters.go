@@ -70,17 +70,17 @@ func (b *Builder) sendCounter(r CounterRef) int {
 }
 
 func (b *Builder) enter(c *counter) {
-	if b.counters == nil {
-		b.counters = map[int]*counter{}
+	if b.invocation.counters == nil {
+		b.invocation.counters = map[int]*counter{}
 	}
-	b.counters[c.id] = c
+	b.invocation.counters[c.id] = c
 }
 
 func (b *Builder) receiveCounter(id int) CounterRef {
 	if id != 0 && b.executor != nil {
 		b.enter(&counter{id: id, executor: b.executor})
 	}
-	return CounterRef{b.counters[id]}
+	return CounterRef{b.invocation.counters[id]}
 }
 
 // tally is what one operator added while it computed one partition. The writing

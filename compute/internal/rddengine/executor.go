@@ -141,7 +141,7 @@ func (t *Task) prepare(calls []call) {
 		}
 		e.replayed[c.FirstID] = b
 		for _, n := range b.nodes {
-			t.nodes[n.ID], n.counts = n, len(b.counters) > 0
+			t.nodes[n.ID], n.counts = n, len(b.invocation.counters) > 0
 		}
 	}
 }

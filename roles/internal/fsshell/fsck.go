@@ -92,7 +92,7 @@ func (r *fsckReport) printSummary(name string, h blockstore.Health) error {
 		{"Total blocks", h.Blocks},
 		{"Open blocks", h.Conditions[blockstore.BeingWritten]},
 		{"Over-replicated blocks", h.Conditions[blockstore.OverReplicated]},
-		{"Blocks on one rack", h.Conditions[blockstore.Misplaced]},
+		{"Misplaced blocks", h.Conditions[blockstore.Misplaced]},
 		{"Blocks not yet reported", h.Conditions[blockstore.Unreported]},
 		{"Under-replicated blocks", h.Conditions[blockstore.UnderReplicated]},
 		{"Corrupt blocks", h.Conditions[blockstore.Corrupt]},
