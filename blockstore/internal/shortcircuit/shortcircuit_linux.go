@@ -30,7 +30,7 @@ func Lend(file *os.File, to Address) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	defer unix.Close(sender)
+	defer func() { _ = unix.Close(sender) }() // What was posted stays posted.
 	fd := int(file.Fd())
 	identity, err := identify(fd)
 	if err != nil {
