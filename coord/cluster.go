@@ -45,6 +45,8 @@ type clusterRecord struct {
 	Restored Restoration `json:"restored,omitzero"`
 }
 
+var errNoMajority = errors.New("no majority of its members answers")
+
 func (c *Cluster) identify(ctx context.Context, found clientv3.Op) error {
 	value, exists, err := c.Get(ctx, clusterKey)
 	if err == nil && !exists && found.IsTxn() && !c.restoreIsDue(ctx) {
@@ -53,7 +55,7 @@ func (c *Cluster) identify(ctx context.Context, found clientv3.Op) error {
 		}
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return c.access.unreachable(errors.New("no majority of its members answers"))
+		return c.access.unreachable(errNoMajority)
 	} else if refused(err) {
 		return fmt.Errorf("the cluster refuses this process: %s", status.Convert(err).Message())
 	} else if err != nil {
@@ -65,6 +67,9 @@ func (c *Cluster) identify(ctx context.Context, found clientv3.Op) error {
 	var record clusterRecord
 	if err = decode("the cluster's record in etcd", value, &record); err == nil {
 		_, err = c.readLevel(ctx)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return c.access.unreachable(errNoMajority)
 	}
 	c.id, c.restored = record.ID, record.Restored
 	return err

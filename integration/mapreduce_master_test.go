@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 	"syscall"
@@ -76,6 +77,21 @@ func TestMapReduceMasterFaults(t *testing.T) {
 		harness.Must(t, syscall.Kill(master, syscall.SIGKILL))
 		j.requireExactOutput()
 		j.requireRuns("map-0", 2)
+	})
+
+	t.Run("Y9 a master that cannot read the plan leaves the job to the next", func(t *testing.T) {
+		j := c.submit(t, jobSpec{maps: 1, reduces: 1, plans: map[string]string{"output-claimed": "wait"}})
+		j.arrival("output-claimed", 1)
+		storage := replicaCluster{t: t, client: c.files}
+		plan := storage.blocksOf(path.Join(path.Dir(j.out), "_"+j.application(), "plan.json"))[0]
+		replica := storage.replicaFiles(c.Nodes[3])[plan.ID]
+		content, err := os.ReadFile(replica)
+		harness.Must(t, err)
+		content[len(content)-1]++
+		harness.Must(t, os.WriteFile(replica, content, 0o600))
+		j.open("output-claimed")
+		j.requireFailure(nil, "plan.json")
+		j.requireTwoMasters()
 	})
 
 	t.Run("Y9 Y14 killed with some parts committed", func(t *testing.T) {

@@ -61,7 +61,8 @@ func runMaster(ctx context.Context, c container, staging string) (err error) {
 	}
 	outcome := &yarnpb.Outcome{Status: yarnpb.FinalStatus_FINAL_STATUS_SUCCEEDED}
 	if failure := m.run(ctx); failure != nil {
-		if m.yarn.Err() != nil || errors.Is(failure, blockstore.ErrUnavailable) {
+		// What this master cannot reach, such as the plan, one that starts later or elsewhere may.
+		if m.yarn.Err() != nil || errors.Is(failure, blockstore.ErrUnavailable) || errors.Is(failure, blockstore.ErrUnreadable) {
 			return failure
 		}
 		published, err := m.abandon(ctx)
@@ -95,7 +96,9 @@ func (m *master) abandon(ctx context.Context) (published bool, err error) {
 }
 
 func (m *master) run(ctx context.Context) error {
-	if err := m.staging.Claim(ctx, m.files, m.number); err != nil {
+	if err := m.staging.Claim(ctx, m.files, m.number); errors.Is(err, commit.ErrGone) && m.number > 1 {
+		return fmt.Errorf("%w: it was removed, or an earlier master gave the job up and was lost before it said why; `tusker app logs` may have the cause", err)
+	} else if err != nil {
 		return err
 	}
 	crashpoint.OutputClaimed.Reach()
