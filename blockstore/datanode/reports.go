@@ -174,5 +174,6 @@ func sendChanges(stream nodepb.NameNode_ReportsClient, changes replica.Changes) 
 
 func (n *node) usage() *nodepb.Usage {
 	u := n.store.Usage()
-	return &nodepb.Usage{Capacity: u.Capacity, Used: u.Used, Remaining: u.Available}
+	failing := slices.ContainsFunc(n.store.Volumes(), func(v replica.VolumeState) bool { return v.Loaded && v.Usage == nil })
+	return &nodepb.Usage{Capacity: u.Capacity, Used: u.Used, Remaining: u.Available, Failing: failing}
 }

@@ -144,7 +144,8 @@ func (m *Manager) observe(t *term) {
 	view := make([]repair.Node, len(m.nodes))
 	for _, n := range m.nodes[1:] {
 		view[n.index] = repair.Node{
-			Node: m.places[n.index], Capacity: n.usage.GetCapacity(), Known: n.known, Current: m.current(n, now), Partial: n.partial(), Since: n.since,
+			Node: m.places[n.index], Capacity: n.usage.GetCapacity(), Known: n.known,
+			Current: m.current(n, now), Failing: n.usage.GetFailing(), Partial: n.partial(), Since: n.since,
 		}
 	}
 	t.planner.Observe(view, now)

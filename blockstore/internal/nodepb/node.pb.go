@@ -469,10 +469,12 @@ func (x *Hello) GetShared() string {
 
 // Usage is in bytes, summed over the volumes that work.
 type Usage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Capacity      int64                  `protobuf:"varint,1,opt,name=capacity,proto3" json:"capacity,omitempty"`
-	Used          int64                  `protobuf:"varint,2,opt,name=used,proto3" json:"used,omitempty"`
-	Remaining     int64                  `protobuf:"varint,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Capacity  int64                  `protobuf:"varint,1,opt,name=capacity,proto3" json:"capacity,omitempty"`
+	Used      int64                  `protobuf:"varint,2,opt,name=used,proto3" json:"used,omitempty"`
+	Remaining int64                  `protobuf:"varint,3,opt,name=remaining,proto3" json:"remaining,omitempty"`
+	// A volume does not answer, though its replicas are still listed.
+	Failing       bool `protobuf:"varint,4,opt,name=failing,proto3" json:"failing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -526,6 +528,13 @@ func (x *Usage) GetRemaining() int64 {
 		return x.Remaining
 	}
 	return 0
+}
+
+func (x *Usage) GetFailing() bool {
+	if x != nil {
+		return x.Failing
+	}
+	return false
 }
 
 type ExcludeRequest struct {
@@ -1350,11 +1359,12 @@ const file_blockstore_internal_nodepb_node_proto_rawDesc = "" +
 	"rpcAddress\x12'\n" +
 	"\x0fcontrol_address\x18\x06 \x01(\tR\x0econtrolAddress\x12\x1a\n" +
 	"\bvolatile\x18\a \x01(\bR\bvolatile\x12\x16\n" +
-	"\x06shared\x18\b \x01(\tR\x06shared\"U\n" +
+	"\x06shared\x18\b \x01(\tR\x06shared\"o\n" +
 	"\x05Usage\x12\x1a\n" +
 	"\bcapacity\x18\x01 \x01(\x03R\bcapacity\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\x12\x1c\n" +
-	"\tremaining\x18\x03 \x01(\x03R\tremaining\"W\n" +
+	"\tremaining\x18\x03 \x01(\x03R\tremaining\x12\x18\n" +
+	"\afailing\x18\x04 \x01(\bR\afailing\"W\n" +
 	"\x0eExcludeRequest\x12\x19\n" +
 	"\bblock_id\x18\x01 \x01(\x03R\ablockId\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\x12\x14\n" +

@@ -23,6 +23,8 @@ type Node struct {
 	Current bool
 	// Partial is set while one of its volumes is out of service, so that it may hold more than it reports.
 	Partial bool
+	// Failing is set while one of its volumes does not answer, so that it may hold less than it reports.
+	Failing bool
 	// Since is when it was last both reachable and current, or else first seen.
 	Since time.Time
 }
@@ -34,6 +36,7 @@ type standing struct {
 	reachable  bool
 	current    bool
 	partial    bool
+	failing    bool
 	draining   bool
 	// away: unreachable, but within the grace period, and not to be wiped.
 	away bool
@@ -45,7 +48,7 @@ type standing struct {
 
 func standingOf(n Node, grace time.Duration, now time.Time) standing {
 	waited := now.Sub(n.Since)
-	s := standing{rack: n.Rack, fate: n.Fate, reachable: n.Reachable, current: n.Reachable && n.Current, partial: n.Partial, draining: n.Draining}
+	s := standing{rack: n.Rack, fate: n.Fate, reachable: n.Reachable, current: n.Reachable && n.Current, partial: n.Partial, failing: n.Failing, draining: n.Draining}
 	s.away = !n.Reachable && !n.Draining && waited < grace
 	s.pending = (!n.Known || n.Reachable && !n.Current) && waited < max(grace, reportPatience)
 	s.imminent = s.pending && waited < reportPatience

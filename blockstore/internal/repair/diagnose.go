@@ -76,7 +76,7 @@ func (p *Planner) fill(c *chart, id int64) *chart {
 			c.draining = append(c.draining, r.Node)
 		case s.reachable:
 			c.good = append(c.good, r.Node)
-			if s.current {
+			if s.current && !s.failing {
 				c.confirmed = append(c.confirmed, r.Node)
 			}
 		}

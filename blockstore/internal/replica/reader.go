@@ -57,14 +57,18 @@ func (s *Store) openReader(ctx context.Context, e *entry) (*Reader, error) {
 		}
 		r.Close()
 	}
-	return nil, s.condemn(e, err)
+	return nil, s.condemn(ctx, e, err)
 }
 
 // condemn marks a replica Gone or Corrupt if err proves it so, and returns err.
-func (s *Store) condemn(e *entry, err error) error {
+func (s *Store) condemn(ctx context.Context, e *entry, err error) error {
 	err = fmt.Errorf("%s on %s: %w", e.file.name(), e.file.volume.name, err)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, storage.ErrNotFound):
+		if failure := e.file.volume.probe(ctx); failure != nil {
+			// The whole volume is away, and if it returns in time it is not listed again.
+			return fmt.Errorf("%v, and its volume does not answer: %w", err, failure) //nolint:errorlint // It must not pass for a replica that is gone.
+		}
 		s.log.Error("a replica has vanished", coord.Failure.Of("replicas"), "error", err)
 		s.forget(e)
 	case IsDamage(err) && e.info.State != Corrupt:
@@ -228,7 +232,7 @@ func (s *Store) Verify(ctx context.Context, id int64, pace func(n int) error) er
 		// The replica was replaced or cut meanwhile, so the verdict is void.
 		return nil
 	case err != nil:
-		return s.condemn(e, err)
+		return s.condemn(ctx, e, err)
 	case e.info.State == Corrupt && e.file.kind == object:
 		s.publish(e, Finalized, e.info.Length)
 	}

@@ -32,6 +32,9 @@ func (s *Store) Reopen(ctx context.Context, r Request, want Expect) (*Writer, er
 	case have.Length < want.MinLength || have.Length > want.MaxLength:
 		return nil, have.conflict("%d to %d bytes were expected", want.MinLength, want.MaxLength)
 	}
+	if e.info.State == Finalized {
+		e.acked.Store(e.info.Length) // Readers go by it once the replica is staged, also if a later step fails.
+	}
 	w, err := s.resume(ctx, e, r, r.Stamp, e.info.Length)
 	if err != nil {
 		s.announce(r.ID)
@@ -93,7 +96,7 @@ func (s *Store) resume(ctx context.Context, e *entry, r Request, stamp uint64, l
 	defer old.Close()
 	crc, err := old.LastCRC(ctx, length)
 	if err != nil {
-		return nil, s.condemn(e, err)
+		return nil, s.condemn(ctx, e, err)
 	}
 	if err := s.stage(context.WithoutCancel(ctx), e, old, stamp); err != nil {
 		return nil, err

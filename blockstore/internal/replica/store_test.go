@@ -137,6 +137,36 @@ func TestAppendTranslatesAnotherChecksum(t *testing.T) {
 	}
 }
 
+func TestAnAppendStartsFromTheLengthOfTheCopyThatReplacedALongerReplica(t *testing.T) {
+	s, ctx := openStore(t, newBackend(newDisk(), true)), t.Context()
+	stale := begin(t, s, testBlock, text(100))
+	stale.Acked(100)
+	must(t, stale.Finalize(ctx))
+	stale.Close()
+	copied, err := s.Receive(Request{ID: testBlock, Stamp: 6, Checksum: smallChunks})
+	must(t, err)
+	must(t, errors.Join(write(copied, 0, text(50)), copied.Finalize(ctx)))
+	copied.Close()
+	_, err = s.Reopen(ctx, Request{ID: testBlock, Stamp: 7, Checksum: smallChunks}, Expect{6, 50, 50})
+	must(t, err)
+	if visible, err := s.VisibleLength(testBlock, 7); visible != 50 || err != nil {
+		t.Errorf("visible length %d, %v; want 50", visible, err)
+	}
+}
+
+func TestAReplicaVanishesOnlyFromAVolumeThatAnswers(t *testing.T) {
+	b := newBackend(newDisk(), true)
+	s := openStore(t, b)
+	put(t, s, testBlock, text(100))
+	must(t, b.Remove(b.files()[0]))
+	for _, away := range []bool{true, false} {
+		b.dead.Store(away)
+		if _, err := s.Open(t.Context(), testBlock, 5); err == nil || (s.Len() == 1) != away {
+			t.Errorf("with the volume away: %v, it lists %d replicas after %v", away, s.Len(), err)
+		}
+	}
+}
+
 func TestConflictingRequestsChangeNothing(t *testing.T) {
 	s, ctx := openStore(t, newBackend(newDisk(), true)), t.Context()
 	w := begin(t, s, testBlock, text(100))
