@@ -65,6 +65,25 @@ func TestRecoveryAfterThePipelineFailed(t *testing.T) {
 		c.awaitNothingUnfinished()
 	})
 
+	t.Run("a node that missed the recovery is not taken for a holder", func(t *testing.T) {
+		awaitEveryNodeWritable(t, c)
+		c.abandonFlushed("/missed", data[:700], data[700:3000])
+		first.Kill()
+		harness.Must(t, os.Remove(c.openReplica(first)))
+		first.Restart()
+		awaitEveryNodeWritable(t, c)
+		harness.Must(t, c.client.RecoverLease(ctx, "/missed"))
+		// Repair would wait for such a node, and an append could be left with it alone.
+		for _, r := range c.blocksOf("/missed")[0].Replicas {
+			if r.Node == first.Node && r.State == "unreported" {
+				t.Error("it is presumed to have a replica")
+			}
+		}
+		c.awaitWhole("the replica to be replaced")
+		harness.RequireFile(t, c.client, "/missed", data[:3000])
+		c.awaitNothingUnfinished()
+	})
+
 	t.Run("a node outside the pipeline has the block", func(t *testing.T) {
 		c.write(nil, "/reopened", 2, 1)
 		id := c.blocksOf("/reopened")[0].ID

@@ -157,7 +157,7 @@ func (l *leader) recoverBlock(file namespace.ID, patient bool) error {
 		if agreed.Lost {
 			tx.GiveUpRecovery(r)
 		} else {
-			tx.EndRecovery(r, agreed.Length)
+			tx.EndRecovery(r, agreed.Length, agreed.Holders)
 		}
 		return nil
 	})

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -136,6 +137,7 @@ func (f *fixture) located(id int64, reader string) func() string {
 
 // puppet is a datanode that notes its orders and reports only what it is told to.
 type puppet struct {
+	failing atomic.Bool
 	nodepb.UnimplementedDataNodeServer
 	f      *fixture
 	member coord.Member
@@ -173,14 +175,16 @@ func (p *puppet) connect() *puppet {
 	p.stream, p.hangUp = stream, cancel
 	p.mu.Unlock()
 	m := p.member
-	usage := &nodepb.Usage{Capacity: 2000, Used: 1000, Remaining: 1000}
-	p.send(&nodepb.Report{Usage: usage, Hello: &nodepb.Hello{
+	usage := func() *nodepb.Usage {
+		return &nodepb.Usage{Capacity: 2000, Used: 1000, Remaining: 1000, Failing: p.failing.Load()}
+	}
+	p.send(&nodepb.Report{Usage: usage(), Hello: &nodepb.Hello{
 		ClusterId: p.f.cluster.ID(), Node: m.Node, Rack: m.Rack, DataAddress: m.Data, RpcAddress: m.RPC, ControlAddress: m.Control,
 	}})
 	go func() {
 		for ; ctx.Err() == nil; time.Sleep(nodepb.UsageInterval / 10) {
 			p.mu.Lock()
-			_ = stream.Send(&nodepb.Report{Usage: usage}) // It fails only once the test has hung up.
+			_ = stream.Send(&nodepb.Report{Usage: usage()}) // It fails only once the test has hung up.
 			p.mu.Unlock()
 		}
 	}()

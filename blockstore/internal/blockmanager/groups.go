@@ -179,7 +179,7 @@ func (m *Manager) rebuild(t *term, c repair.Copy) error {
 }
 
 // recoverGroup keeps the whole stripes that enough shards hold. No byte of an open group has been promised
-// to its writer, so it waits for a silent node only while the others are too few to tell.
+// to its writer, so it waits for silent nodes only if nothing can be kept without them.
 func (m *Manager) recoverGroup(ctx context.Context, t *term, r Recovery, policy erasure.Policy) (Recovered, error) {
 	shards := make([]blockmap.Block, policy.Width())
 	m.mu.Lock()
@@ -189,19 +189,23 @@ func (m *Manager) recoverGroup(ctx context.Context, t *term, r Recovery, policy 
 	m.mu.Unlock()
 
 	lengths := make([]int64, len(shards))
+	hoped := make([]int64, len(shards)) // if the silent nodes had a whole stripe
 	answered, silent := eachShard(shards, func(i int, b *blockmap.Block) error {
-		answers, err := m.askAll(ctx, t, b.Pipeline, func(ctx context.Context, node nodepb.DataNodeClient) (*nodepb.Replica, error) {
+		answers, err := m.askAll(ctx, t, b.Pipeline, orderLimit, func(ctx context.Context, node nodepb.DataNodeClient) (*nodepb.Replica, error) {
 			return node.BeginRecovery(ctx, &nodepb.BeginRecoveryOrder{Epoch: t.epoch, Id: b.ID, NewStamp: r.NewStamp})
 		})
 		for _, usable := range repair.Survivors(b, answers, 0) {
 			lengths[i] = usable.Length
 		}
+		if hoped[i] = lengths[i]; err != nil {
+			hoped[i] = 2 * erasure.CellBytes
+		}
 		return err
 	})
-	if answered < policy.Data() && silent != nil {
+	length := policy.Salvageable(lengths)
+	if silent != nil && (answered == 0 || r.Patient && length == 0 && policy.Salvageable(hoped) > 0) {
 		return Recovered{}, errors.Join(repair.ErrNoReplica, silent)
 	}
-	length := policy.Salvageable(lengths)
 	if length == 0 {
 		return Recovered{}, nil
 	}
@@ -211,16 +215,20 @@ func (m *Manager) recoverGroup(ctx context.Context, t *term, r Recovery, policy 
 			shards[i].Pipeline = nil
 		}
 	}
-	finished, failed := eachShard(shards, func(_ int, b *blockmap.Block) error {
-		return m.order(ctx, t, b.Pipeline[0], orderLimit, func(ctx context.Context, node nodepb.DataNodeClient) error {
+	holders := make([]string, len(shards))
+	finished, failed := eachShard(shards, func(i int, b *blockmap.Block) error {
+		return m.order(ctx, t, b.Pipeline[0], transferLimit(slices.Max(lengths)+each), func(ctx context.Context, node nodepb.DataNodeClient) error {
 			_, err := node.FinishRecovery(ctx, &nodepb.FinishRecoveryOrder{Epoch: t.epoch, Id: b.ID, NewStamp: r.NewStamp, Length: each})
+			if err == nil {
+				holders[i] = m.nodeID(b.Pipeline[0])
+			}
 			return err
 		})
 	})
 	if finished < policy.Data() {
 		return Recovered{}, errors.Join(repair.ErrNoReplica, failed)
 	}
-	return Recovered{Length: length}, nil
+	return Recovered{Length: length, Holders: holders}, nil
 }
 
 // eachShard calls ask at once for each shard that has a node, and counts the calls that succeed.

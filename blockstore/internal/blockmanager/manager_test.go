@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"tusker/blockstore/internal/erasure"
 	"tusker/blockstore/internal/nodepb"
 )
 
@@ -153,6 +154,28 @@ func TestSurplusWaitsForTheFence(t *testing.T) {
 	}
 }
 
+func TestSurplusWaitsForAFailingVolume(t *testing.T) {
+	f := start(t, nil)
+	f.put(1, 1)
+	a, b := f.node("a1").connect().holding(1), f.node("a2")
+	b.failing.Store(true)
+	b.connect().holding(1)
+	f.lead()
+	b.acceptTakeover()
+	a.acceptTakeover()
+	f.await("true", func() string {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return fmt.Sprint(f.current(f.byID["a1"], time.Now()) && f.current(f.byID["a2"], time.Now()))
+	})
+	// The stray shows that plans are being made.
+	a.send(&nodepb.Report{Replicas: replicas(nodepb.ReplicaState_FINALIZED, 9)})
+	f.await("quarantine [9]", func() string { return a.told() + b.told() })
+	a.send(&nodepb.Report{Replicas: replicas(nodepb.ReplicaState_GONE, 9)})
+	b.failing.Store(false)
+	f.await("1", func() string { return fmt.Sprint(strings.Count(a.told()+b.told(), "delete [1]")) })
+}
+
 func TestRecoveryAsksOnlyThePipeline(t *testing.T) {
 	f := start(t, nil)
 	var nodes []*puppet
@@ -171,8 +194,8 @@ func TestRecoveryAsksOnlyThePipeline(t *testing.T) {
 	f.await("4", f.liveNodes)
 	f.Put(Block{ID: 1, Stamp: testStamp, Replication: 4, Open: true, Pipeline: []string{"a0", "a1", "a2", "dead"}})
 	f.lead()
-	if got := must(f.Recover(t.Context(), Recovery{ID: 1, NewStamp: 8})); got.Length != 70 {
-		t.Errorf("recovered %d bytes, want 70", got.Length)
+	if got := must(f.Recover(t.Context(), Recovery{ID: 1, NewStamp: 8})); got.Length != 70 || fmt.Sprint(got.Holders) != "[a0 a1]" {
+		t.Errorf("recovered %+v, want 70 bytes on a0 and a1", got)
 	}
 	must(f.Recover(t.Context(), Recovery{ID: 1, NewStamp: 9, Truncate: true, Length: 75}))
 	for i, want := range []string{"begin 8; finish 8 at 70; begin 9; finish 9 at 75", "begin 8; finish 8 at 70; begin 9", "begin 8; begin 9", ""} {
@@ -184,6 +207,42 @@ func TestRecoveryAsksOnlyThePipeline(t *testing.T) {
 	f.Put(Block{ID: 2, Stamp: testStamp, Length: 50, Replication: 1, Open: true, Pipeline: []string{"a2"}})
 	if got := must(f.Recover(t.Context(), Recovery{ID: 2, NewStamp: 10})); got.Length != 50 {
 		t.Errorf("a block that is lost for certain closes at %d bytes, want the 50 known", got.Length)
+	}
+	if got := must(f.Recover(t.Context(), Recovery{ID: 2, NewStamp: 11, Truncate: true, Length: 50})); !got.Lost {
+		t.Errorf("its truncation gives %+v", got)
+	}
+}
+
+func TestRecoveryOfAGroupWaitsOnlyForNodesThatMatter(t *testing.T) {
+	const silent, stripes = -1, 4 * erasure.CellBytes
+	for _, c := range []struct {
+		shards []int64 // of which a short list leaves the rest without a node
+		waits  bool
+	}{
+		{[]int64{silent, 0, 0}, false},
+		{[]int64{0, silent, silent, stripes, stripes}, true},
+	} {
+		t.Run(fmt.Sprint(c.shards), func(t *testing.T) {
+			f := start(t, nil)
+			pipeline, live := make([]string, erasure.RS32.Width()), 0
+			for i, length := range c.shards {
+				if pipeline[i] = fmt.Sprint("a", i); length != silent {
+					p := f.node(pipeline[i])
+					p.mu.Lock()
+					p.replica = &nodepb.Replica{State: nodepb.ReplicaState_WRITING, Stamp: testStamp, Length: length}
+					p.mu.Unlock()
+					p.connect().holding()
+					live++
+				}
+			}
+			f.await(fmt.Sprint(live), f.liveNodes)
+			f.Put(Block{ID: erasure.GroupID(1), Stamp: testStamp, Policy: erasure.RS32, Open: true, Pipeline: pipeline})
+			f.lead()
+			if _, err := f.Recover(t.Context(), Recovery{ID: erasure.GroupID(1), NewStamp: 8, Patient: true}); (err != nil) != c.waits {
+				t.Errorf("with shards %v, a patient recovery gave %v", c.shards, err)
+			}
+			must(f.Recover(t.Context(), Recovery{ID: erasure.GroupID(1), NewStamp: 9}))
+		})
 	}
 }
 

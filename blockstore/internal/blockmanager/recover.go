@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"tusker/blockstore/internal/blockmap"
 	"tusker/blockstore/internal/nodepb"
@@ -32,6 +33,9 @@ type Recovered struct {
 	// Length is zero if the block is empty and should be removed. Otherwise a
 	// replica is finalized with this length and the new stamp, unless it is Lost.
 	Length int64
+	// Holders has the ids of the nodes that have finalized it. For a group it has an entry
+	// for each shard, which is empty if the shard was given up.
+	Holders []string
 	// Lost means that every node of the pipeline has said that it has nothing usable.
 	Lost bool
 }
@@ -78,7 +82,7 @@ func (m *Manager) recover(ctx context.Context, r Recovery) (Recovered, error) {
 	if r.Truncate {
 		asked = repair.Truncatable(&b)
 	}
-	answers, silent := m.askAll(ctx, t, asked, func(ctx context.Context, node nodepb.DataNodeClient) (*nodepb.Replica, error) {
+	answers, silent := m.askAll(ctx, t, asked, orderLimit, func(ctx context.Context, node nodepb.DataNodeClient) (*nodepb.Replica, error) {
 		return node.BeginRecovery(ctx, &nodepb.BeginRecoveryOrder{Epoch: t.epoch, Id: r.ID, NewStamp: r.NewStamp})
 	})
 	length := r.Length
@@ -93,30 +97,43 @@ func (m *Manager) recover(ctx context.Context, r Recovery) (Recovered, error) {
 	}
 
 	var survivors []blockmap.NodeID
+	var moved int64 // by a volume without local files, which fetches its replica and stores the new one
 	for _, replica := range repair.Survivors(&b, answers, length) {
-		survivors = append(survivors, replica.Node)
+		survivors, moved = append(survivors, replica.Node), max(moved, replica.Length+length)
 	}
-	if length == 0 || len(survivors) == 0 && !r.Truncate {
+	if length == 0 || len(survivors) == 0 && (!r.Truncate || silent == nil) {
 		return Recovered{Length: length, Lost: length > 0}, nil
 	}
-	finished, failed := m.askAll(ctx, t, survivors, func(ctx context.Context, node nodepb.DataNodeClient) (*nodepb.Replica, error) {
+	finished, failed := m.askAll(ctx, t, survivors, transferLimit(moved), func(ctx context.Context, node nodepb.DataNodeClient) (*nodepb.Replica, error) {
 		_, err := node.FinishRecovery(ctx, &nodepb.FinishRecoveryOrder{Epoch: t.epoch, Id: r.ID, NewStamp: r.NewStamp, Length: length})
 		return nil, err
 	})
 	if len(finished) == 0 {
 		return Recovered{}, errors.Join(repair.ErrNoReplica, silent, failed)
 	}
-	return Recovered{Length: length}, nil
+	outcome := Recovered{Length: length}
+	for _, replica := range finished {
+		outcome.Holders = append(outcome.Holders, m.nodeID(replica.Node))
+	}
+	return outcome, nil
+}
+
+func (m *Manager) nodeID(n blockmap.NodeID) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.nodes[n].info.ID
 }
 
 // askAll calls nodes at once. It returns an answer for each that succeeded, and
 // the errors of the rest.
-func (m *Manager) askAll(ctx context.Context, t *term, nodes []blockmap.NodeID, ask func(context.Context, nodepb.DataNodeClient) (*nodepb.Replica, error)) ([]blockmap.Replica, error) {
+func (m *Manager) askAll(ctx context.Context, t *term, nodes []blockmap.NodeID, limit time.Duration,
+	ask func(context.Context, nodepb.DataNodeClient) (*nodepb.Replica, error),
+) ([]blockmap.Replica, error) {
 	replies, errs := make([]*nodepb.Replica, len(nodes)), make([]error, len(nodes))
 	var calls sync.WaitGroup
 	for i, n := range nodes {
 		calls.Go(func() {
-			errs[i] = m.order(ctx, t, n, orderLimit, func(ctx context.Context, node nodepb.DataNodeClient) (err error) {
+			errs[i] = m.order(ctx, t, n, limit, func(ctx context.Context, node nodepb.DataNodeClient) (err error) {
 				replies[i], err = ask(ctx, node)
 				return err
 			})

@@ -213,22 +213,27 @@ func (tx *Tx) BeginRecovery(id ID) (Recovery, bool) {
 }
 
 // EndRecovery closes the file with the length that the replicas agreed on,
-// dropping an empty block, unless the attempt has been superseded.
-func (tx *Tx) EndRecovery(r Recovery, length int64) {
-	tx.endRecovery(r, Block{r.Block.ID, r.Stamp, length})
+// dropping an empty block, unless the attempt has been superseded. holders is
+// the pipeline of the nodes that finished their replicas.
+func (tx *Tx) EndRecovery(r Recovery, length int64, holders []string) {
+	tx.endRecovery(r, Block{r.Block.ID, r.Stamp, length}, holders)
 }
 
 // GiveUpRecovery closes the file as it stands, when no replica could take part.
 // The block keeps its stamp, so that replicas from before an append still count.
-func (tx *Tx) GiveUpRecovery(r Recovery) { tx.endRecovery(r, r.Block) }
+func (tx *Tx) GiveUpRecovery(r Recovery) { tx.endRecovery(r, r.Block, nil) }
 
-func (tx *Tx) endRecovery(r Recovery, last Block) {
+func (tx *Tx) endRecovery(r Recovery, last Block, holders []string) {
 	file := tx.ns.live(r.File)
 	if !file.exists() || file.writer().recoveryStamp != r.Stamp {
 		return
 	}
 	e := &blocksEdit{id: file.id, keep: len(file.blocks()) - 1, touch: true}
 	if last.Length > 0 {
+		// The pipeline of a block that closes is presumed to hold it until its reports come, so it must name no other node.
+		narrowed := lastBlockEdit(file)
+		narrowed.writer.pipeline = holders[:min(len(holders), maxPipeline)]
+		tx.do(narrowed)
 		e.tail = []Block{last}
 	}
 	tx.do(e)

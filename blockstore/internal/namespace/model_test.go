@@ -210,7 +210,7 @@ func (m *machine) Append(t *rapid.T) {
 func recoverAll(tx *Tx) {
 	for _, id := range tx.Recovering() {
 		r, _ := tx.BeginRecovery(id)
-		tx.EndRecovery(r, r.Block.Length)
+		tx.EndRecovery(r, r.Block.Length, nil)
 	}
 }
 

@@ -103,8 +103,8 @@ func TestLeaseRecovery(t *testing.T) {
 	must(t, f.as(root, func(tx *Tx) error {
 		first, _ := tx.BeginRecovery(h.ID)
 		second, _ := tx.BeginRecovery(h.ID)
-		tx.EndRecovery(first, 4)
-		tx.EndRecovery(second, 7)
+		tx.EndRecovery(first, 4, nil)
+		tx.EndRecovery(second, 7, nil)
 		last.Stamp, last.Length = second.Stamp, 7
 		return nil
 	}))
@@ -128,7 +128,7 @@ func TestHardLimit(t *testing.T) {
 	must(t, f.as(root, func(tx *Tx) error {
 		tx.Expire(h.ID)
 		r, _ := tx.BeginRecovery(h.ID)
-		tx.EndRecovery(r, 0)
+		tx.EndRecovery(r, 0, nil)
 		return nil
 	}))
 	if s := f.stat(t, "/f"); s.Open || len(s.Blocks) != 1 {
