@@ -103,7 +103,7 @@ func (c *call) allow(e effect) error {
 	}
 	if e == grows && c.Cluster.NearQuota() {
 		return hadooprpc.Errorf(hadooprpc.IOException, "etcd is nearly full, so only reads and deletes are served. "+
-			"Space returns once an image is saved, which needs live datanodes; or raise etcd's quota (tusker.etcd.quota)")
+			"Space returns once an image is saved, which needs live datanodes and room on the namenode's disk; or raise etcd's quota (tusker.etcd.quota)")
 	}
 	return nil
 }

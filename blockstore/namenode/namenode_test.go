@@ -7,6 +7,8 @@ import (
 	"io"
 	"math"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 
 	"tusker/blockstore/hadooprpc"
 	"tusker/blockstore/internal/hadooppb"
+	"tusker/blockstore/internal/imagestore"
 	"tusker/blockstore/internal/namespace"
 	"tusker/coord"
 	"tusker/coord/coordtest"
@@ -180,6 +183,33 @@ func TestSmallEtcdQuota(t *testing.T) {
 		}
 		return written > quota
 	})
+}
+
+func TestANamenodeThatGetsNoImageMakesWay(t *testing.T) {
+	t.Parallel()
+	cluster := coordtest.Start(t)
+	sound, broken := newInstance(t, cluster, map[string]string{"dfs.namenode.checkpoint.txns": "1"}), newInstance(t, cluster, nil)
+	c := start(t, sound)
+	addNode(t, cluster, 1)
+	must(t, c.mkdirs("/kept"))
+	eventually(t, "an image", func() bool {
+		images, _, err := imagestore.New(sound).Held(t.Context(), "node-1")
+		return err == nil && images > 0
+	})
+	must(t, os.WriteFile(filepath.Join(broken.Member.Dir, "images"), nil, 0o600)) // Its cache cannot be made.
+	background(t, func(ctx context.Context) error { return Run(ctx, broken) })
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var next coord.Member
+	eventually(t, "a hand-over", func() bool {
+		var err error
+		next, err = cluster.HandOver(ctx, coord.NameNode)
+		return err == nil
+	})
+	if next.ID != sound.Member.ID || c.stat("/kept") == nil {
+		t.Errorf("%s serves, want %s with its files", next.ID, sound.Member.ID)
+	}
 }
 
 // An edit that cannot be committed shows in no answer, not even a refusal, and is gone after its term.

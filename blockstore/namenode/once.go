@@ -3,6 +3,7 @@ package namenode
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -46,7 +47,8 @@ func encodeAnswer(response proto.Message, refusal error) ([]byte, error) {
 	if refusal == nil {
 		return proto.Marshal(response)
 	}
-	return []byte(refusalMark + string(cmp.Or(hadooprpc.ClassOf(refusal), hadooprpc.IOException)) + " " + refusal.Error()), nil
+	// A message may quote its request, which may be larger than a record.
+	return fmt.Appendf(nil, "%s%s %.2000s", refusalMark, cmp.Or(hadooprpc.ClassOf(refusal), hadooprpc.IOException), refusal.Error()), nil
 }
 
 func decodeAnswer(answer []byte, response proto.Message) error {

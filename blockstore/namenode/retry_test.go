@@ -1,13 +1,16 @@
 package namenode
 
 import (
+	"errors"
 	"reflect"
+	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
 	"tusker/blockstore/hadooprpc"
 	"tusker/blockstore/internal/hadooppb"
+	"tusker/coord"
 	"tusker/coord/coordtest"
 )
 
@@ -75,5 +78,42 @@ func TestLateCopyOfAnAnsweredCallChangesNothing(t *testing.T) {
 		if exists := c.stat(*path) != nil; exists == test.existedThen || !reflect.DeepEqual(first, late) {
 			t.Errorf("%s was answered %#v and then %#v, and left %v", test.method, first, late, c.stat(*path))
 		}
+	}
+}
+
+func TestLateCopiesOfAWritersCallsLeaveItsLaterWorkAlone(t *testing.T) {
+	t.Parallel()
+	c, node := startWithNode(t)
+	path := "/f"
+	twice := func(method string, request, response proto.Message, between func()) {
+		call := hadooprpc.Request{Method: method, ID: c.calls.Add(1), Retries: 1}
+		must(t, c.conn.Call(t.Context(), call, request, response))
+		between()
+		call.Retries = 0
+		must(t, c.conn.Call(t.Context(), call, request, response))
+	}
+	ask[hadooppb.FileStatusResponse](c, "create", createRequest(path))
+	first := c.addBlock(path, nil, blockSize)
+	var last *hadooppb.ExtendedBlock
+	twice("fsync", &hadooppb.FsyncRequest{Src: &path, Client: new(holder), LastBlockLength: new(int64(20))}, &hadooppb.Empty{}, func() {
+		node.finalize(first)
+		last = c.addBlock(path, first, 10)
+	})
+	if length := c.stat(path).GetLength(); length != blockSize {
+		t.Fatalf("the file has %d bytes, want those of its first block", length)
+	}
+	node.finalize(last)
+	twice("complete", &hadooppb.CompleteRequest{Src: &path, ClientName: new(holder), Last: last}, &hadooppb.BoolResponse{}, func() {
+		ask[hadooppb.AppendResponse](c, "append", &hadooppb.AppendRequest{Src: &path, ClientName: new(holder)})
+	})
+	if !ask[hadooppb.GetBlockLocationsResponse](c, "getBlockLocations", locationsRequest(path, 0, 1)).Locations.GetUnderConstruction() {
+		t.Error("the append was closed")
+	}
+}
+
+func TestTheAnswerToAHugeRetriedCallFitsInTheJournal(t *testing.T) {
+	answer, err := encodeAnswer(nil, errors.New(strings.Repeat("x", coord.MaxRecordBytes)))
+	if must(t, err); len(answer) > coord.MaxRecordBytes/16 {
+		t.Errorf("it takes %d bytes", len(answer))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"time"
 
 	"tusker/blockstore/internal/lineage"
@@ -21,14 +22,27 @@ type election struct {
 	ended chan<- error
 }
 
+// loadPatience is how long an elected namenode that cannot get an image keeps the standbys waiting.
+const loadPatience = 5 * time.Second
+
 func (s *server) takeOffice(ctx context.Context, term *coord.Term) error {
+	ctx, resign := context.WithCancel(ctx)
+	defer resign()
+	go every(ctx, loadPatience, nil, func() {
+		if s.images.Waiting() && slices.ContainsFunc(s.gate.state.Load().peers, func(m coord.Member) bool { return m.State == coord.Standby }) {
+			s.Log.Warn("making way for a standby, because no namespace image can be had here")
+			resign()
+		}
+	})
 	ended := make(chan error, 1)
 	select {
 	case s.elected <- election{ctx, term, ended}:
-		return <-ended
+		if err := <-ended; ctx.Err() == nil {
+			return err
+		}
 	case <-ctx.Done():
-		return nil
 	}
+	return nil
 }
 
 // followAndLead alternates between standing by and leading until ctx ends.

@@ -121,7 +121,8 @@ func (c *call) abandonBlock(r *hadooppb.AbandonBlockRequest) (*hadooppb.Empty, e
 
 func (c *call) fsync(r *hadooppb.FsyncRequest) (*hadooppb.Empty, error) {
 	c.moves.noteFlushed(namespace.ID(r.GetFileId()), r.GetClient())
-	return nil, c.change(finishes, func(tx *namespace.Tx) error {
+	// It names no block, so a late copy would give its length to the next one.
+	return nil, c.changeOnce(finishes, &hadooppb.Empty{}, func(tx *namespace.Tx) error {
 		return tx.Sync(c.handleOf(r.GetSrc(), r.GetFileId(), r.GetClient()), r.GetLastBlockLength())
 	})
 }
@@ -131,6 +132,9 @@ func (c *call) complete(r *hadooppb.CompleteRequest) (*hadooppb.BoolResponse, er
 	var ends bool
 	var file namespace.Status
 	err := c.preview(func(v namespace.View) (err error) {
+		if _, answered := c.ns.Reply(c.id()); answered {
+			return nil // The file may have been opened again since.
+		}
 		if ends, err = v.CheckComplete(handle, last); ends && erasure.IsShard(last.ID) {
 			file, err = v.Held(handle)
 		}
@@ -140,11 +144,13 @@ func (c *call) complete(r *hadooppb.CompleteRequest) (*hadooppb.BoolResponse, er
 		err = c.awaitReplicas(last, file.Policy)
 	}
 	if errors.Is(err, blockmanager.ErrNotReplicated) {
-		return boolResponse(false), nil
+		notYet := boolResponse(false)
+		return notYet, c.changeOnce(finishes, notYet, func(*namespace.Tx) error { return nil })
 	} else if err != nil {
 		return nil, err
 	}
-	return boolResponse(true), c.change(finishes, func(tx *namespace.Tx) error { return tx.Complete(handle, last) })
+	response := boolResponse(true)
+	return response, c.changeOnce(finishes, response, func(tx *namespace.Tx) error { return tx.Complete(handle, last) })
 }
 
 // holders returns the nodes on which a closed block can be reopened.

@@ -96,7 +96,7 @@ func (s *Store) mend(ctx context.Context, t *coord.Term, i image, nodes []coord.
 		if !slices.Contains(holders, node.Node) {
 			continue
 		}
-		err := s.call(ctx, node, transferLimit, func(ctx context.Context, holder nodepb.ImagesClient) error {
+		err := s.call(ctx, node, s.passLimit(i), func(ctx context.Context, holder nodepb.ImagesClient) error {
 			_, err := holder.Check(ctx, i.name())
 			return err
 		})

@@ -17,6 +17,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tusker/coord"
@@ -41,6 +42,7 @@ type Store struct {
 	cache   shelf
 	// changing is held from reading the catalog until writing it.
 	changing sync.Mutex
+	waiting  atomic.Bool
 }
 
 // New returns a store that caches images in the instance's folder.
@@ -52,6 +54,7 @@ func New(in coord.Instance) *Store {
 // its sequence number. If none was ever saved it returns zero without calling
 // read. While no holder answers it waits, until ctx ends.
 func (s *Store) Load(ctx context.Context, read func(io.Reader) error) (seq uint64, err error) {
+	defer s.waiting.Store(false)
 	var warned time.Time
 	for {
 		c, err := s.readCatalog(ctx)
@@ -66,11 +69,12 @@ func (s *Store) Load(ctx context.Context, read func(io.Reader) error) (seq uint6
 		for _, i := range c.Images {
 			err := s.obtain(ctx, i, nodes)
 			if err == nil {
+				s.waiting.Store(false)
 				return i.Seq, errors.Join(s.cache.read(i.name(), read), s.cache.prune(c.names()))
 			}
 			failures = errors.Join(failures, err)
 		}
-		if time.Since(warned) > warnInterval {
+		if s.waiting.Store(true); time.Since(warned) > warnInterval {
 			warned = time.Now()
 			s.log.Warn("waiting for a datanode that holds a namespace image", "holders", c.Images[0].Holders, "error", failures)
 		}
@@ -79,6 +83,9 @@ func (s *Store) Load(ctx context.Context, read func(io.Reader) error) (seq uint6
 		}
 	}
 }
+
+// Waiting reports whether a Load is under way that has failed to get any image.
+func (s *Store) Waiting() bool { return s.waiting.Load() }
 
 // Save makes an image of what write produces, which must return only once the
 // record that it names is committed. It returns how far the journal may now be

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"time"
 
@@ -18,9 +19,11 @@ import (
 )
 
 const (
-	// transferLimit bounds one pass over an image. A node that stops answering
-	// is noticed much sooner, by the connection's keep-alive.
-	transferLimit  = 30 * time.Minute
+	// transferLimit bounds one pass over an image of unknown size. A node that stops answering
+	// is noticed much sooner, by the connection's keep-alive, but one whose disk hangs is not.
+	transferLimit = 30 * time.Minute
+	// slowestPass is in bytes a second.
+	slowestPass    = 2 << 20
 	pruneLimit     = 5 * time.Second
 	parallelPrunes = 32
 )
@@ -36,6 +39,15 @@ func (s *Store) call(ctx context.Context, node coord.Member, limit time.Duration
 		return fmt.Errorf("datanode %s: %w", node.Node, err)
 	}
 	return nil
+}
+
+// passLimit bounds one pass over an image.
+func (s *Store) passLimit(i image) time.Duration {
+	cached, err := os.Stat(s.cache.path(i.name()))
+	if err != nil {
+		return transferLimit
+	}
+	return time.Minute + time.Duration(cached.Size()/slowestPass)*time.Second
 }
 
 // obtain makes sure that the cache has a sound copy of an image. It asks the
@@ -81,7 +93,7 @@ func (s *Store) spread(ctx context.Context, t *coord.Term, i image, nodes []coor
 		if !ok {
 			return added, failures
 		}
-		err := s.call(ctx, node, transferLimit, func(ctx context.Context, holder nodepb.ImagesClient) error {
+		err := s.call(ctx, node, s.passLimit(i), func(ctx context.Context, holder nodepb.ImagesClient) error {
 			return s.upload(ctx, holder, t.Epoch(), i.name())
 		})
 		if err == nil {
