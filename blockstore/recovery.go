@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -146,11 +147,12 @@ func (u *upload) checkEnoughTargets() error {
 	return nil
 }
 
-// replaceTargets makes up for datanodes that failed, as far as the cluster has
-// others, by having a survivor copy its replica to each.
+// replaceTargets makes up for datanodes that failed, or that an append found absent,
+// as far as the cluster has others, by having a survivor copy its replica to each.
+// Nothing else would: the new stamp makes the absent replicas stale, and open blocks are not repaired.
 func (u *upload) replaceTargets() (*nodeFailure, error) {
 	c, b := u.client, u.block
-	for b.failure != nil && len(b.targets) > 0 && len(b.targets) < u.replication && len(b.excluded) < maxFailuresPerBlock {
+	for len(b.targets) > 0 && len(b.targets) < u.replication && len(b.excluded) < maxFailuresPerBlock {
 		nodes, storageIDs, _ := columns(b.targets)
 		response, err := call[hadooppb.LocatedBlockResponse](u.ctx, c, "getAdditionalDatanode", &hadooppb.GetAdditionalDatanodeRequest{
 			Src: u.src, Blk: withLength(b.id, b.acked), Existings: nodes, ExistingStorageUuids: storageIDs, Excludes: b.excluded,
@@ -168,7 +170,11 @@ func (u *upload) replaceTargets() (*nodeFailure, error) {
 		if len(added) == 0 {
 			break
 		}
-		if failure := u.copyTo(added[0], cmp.Or(response.Block.BlockToken, b.token)); failure != nil {
+		failure := u.copyTo(added[0], cmp.Or(response.Block.BlockToken, b.token))
+		if failure != nil && b.failure == nil && errors.Is(failure.cause, os.ErrDeadlineExceeded) {
+			break // The newcomer may be the slow one. Opening the pipeline finds a source that is silent.
+		}
+		if failure != nil {
 			return failure, nil
 		}
 	}

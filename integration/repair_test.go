@@ -89,6 +89,21 @@ func TestRebootCopiesOnlyLastReplicas(t *testing.T) {
 	c.client = c.FSWith(blockstore.Options{Node: victim.Node})
 	c.requireIntact()
 	c.awaitMended("/three", 2, id)
+
+	t.Log("B3: an append makes up for an absent node, whose replica it makes stale")
+	c.write(victim, "/appended", 3, 1)
+	c.awaitWhole("every replica to be reported")
+	victim.Kill()
+	c.awaitCondition("/appended", blockstore.UnderReplicated, 1)
+	w, err := c.client.Append(t.Context(), "/appended")
+	harness.Must(t, err)
+	_, err = w.Write([]byte("more"))
+	harness.Must(t, errors.Join(err, w.Close()))
+	if fewest, _ := w.Replicas(); fewest != 3 {
+		t.Errorf("the append went to %d nodes", fewest)
+	}
+	c.stored["/appended"] = append(c.stored["/appended"], "more"...)
+	c.requireIntact()
 }
 
 // B5: the leader changes while last replicas are being copied and a node is within its grace period.

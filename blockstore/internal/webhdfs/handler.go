@@ -85,13 +85,13 @@ func Serve(ctx context.Context, in coord.Instance) error {
 	listener := &limitedListener{Listener: credentials.Gate(in.HTTP, settings.HDFSNetworks.Get(in.Settings)), ctx: ctx, slots: semaphore.NewWeighted(maxConnections)}
 	hosts := append(strings.Split(settings.HTTPHosts.Get(in.Settings), ","), in.Member.Host)
 	server := &http.Server{
-		Handler:           trust.GuardHTTP(handler(client, credentials), hosts...),
-		ConnState:         listener.track,
-		ReadHeaderTimeout: stall,
-		IdleTimeout:       stall,
-		MaxHeaderBytes:    maxHeaderBytes,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
-		ErrorLog:          slog.NewLogLogger(in.Log.Handler(), slog.LevelWarn),
+		Handler:        trust.GuardHTTP(handler(client, credentials), hosts...),
+		ConnState:      listener.track,
+		ReadTimeout:    stall, // An upload extends it with each read.
+		IdleTimeout:    stall,
+		MaxHeaderBytes: maxHeaderBytes,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		ErrorLog:       slog.NewLogLogger(in.Log.Handler(), slog.LevelWarn),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); ctx.Err() == nil {
