@@ -188,6 +188,27 @@ func TestDriversEndInEveryWay(t *testing.T) {
 		}
 		a.awaitCleanUp()
 	})
+	t.Run("its node cannot hand over the output", func(t *testing.T) {
+		a := startSteered(t, c, "--supervise")
+		_, node := a.awaitDriver(1)
+		logs, err := filepath.Glob(filepath.Join(node.Dir, "nodemanager", "logs", a.id, "*", "stdout"))
+		if len(logs) == 0 {
+			t.Fatalf("the driver's logs: %v, %v", logs, err)
+		}
+		unreadable := logs[0] + ".1" // The driver's container is the first.
+		harness.Must(t, os.Symlink(unreadable, unreadable))
+		if result := a.publish(1); result.Stdout != "" || !strings.Contains(result.Stderr, "output cannot be shown") {
+			t.Errorf("want a warning, but %v", result)
+		}
+		harness.Must(t, os.Remove(unreadable))
+		a.awaitCleanUp()
+	})
+	t.Run("the output cannot be written", func(t *testing.T) {
+		result := c.Background(nil, "sh", "-c", `"$0" spark submit --supervise "$0" status 1</dev/null`, harness.Binary(t)).Wait()
+		if result.Code <= 0 || !strings.Contains(result.Stderr, "output is cut short") {
+			t.Errorf("want a failure, but %v", result)
+		}
+	})
 	t.Run("detached", func(t *testing.T) {
 		a := startSteered(t, c, "--supervise", "--detach")
 		requireSame(t, "the output", a.command.Wait().OK(t), a.id+"\n")

@@ -14,6 +14,7 @@ import (
 	"tusker/compute/internal/codec"
 	"tusker/compute/internal/mrengine"
 	"tusker/compute/internal/stagehost"
+	"tusker/compute/internal/submission"
 	"tusker/coord"
 	"tusker/coord/settings"
 )
@@ -54,10 +55,10 @@ type Result = mrengine.Result
 type Counter = stagehost.Counter
 
 // invocation is what `tusker mapreduce submit` asks of this program, or nil.
-var invocation = sync.OnceValues(mrengine.TakeInvocation)
+var invocation = sync.OnceValues(submission.MapReduce.Take)
 
 // obey lets the flags of `tusker mapreduce submit` override the program's options.
-func (o *Options) obey(i *mrengine.Invocation) error {
+func (o *Options) obey(i *submission.Invocation) error {
 	given, err := settings.Load(i.ConfDir, i.Defines)
 	if err != nil {
 		return err

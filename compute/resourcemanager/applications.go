@@ -19,6 +19,8 @@ type application struct {
 	containers map[string]*container // of all attempts
 	progress   *yarnpb.Progress
 
+	acceptedSize *yarnpb.Resources // of a task, if not the submission's
+
 	revision int
 	changed  signal // for its submitter and its master
 
@@ -198,9 +200,6 @@ func (s *state) report(a *application) *yarnpb.Report {
 	report.Outcome, report.Progress = a.record.Outcome, a.progress
 	for _, attempt := range a.record.Attempts {
 		report.Attempts = append(report.Attempts, proto.CloneOf(attempt))
-	}
-	if a.attempt != nil && a.attempt.session != nil {
-		report.MasterAddress = a.attempt.session.address
 	}
 	for _, c := range inKeyOrder(a.containers) {
 		if c.exit == nil {

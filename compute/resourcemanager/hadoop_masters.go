@@ -3,9 +3,7 @@ package resourcemanager
 import (
 	"cmp"
 	"maps"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -53,7 +51,7 @@ func (s *state) registerHadoop(id *yarnpb.AttemptID, r *hadoopyarn.RegisterReque
 	}
 	h := &hadoopSession{wishes: hadoopyarn.NewWishes(s.policy.memoryUnit), avoided: map[string]bool{}, possible: map[capacity.Resources]bool{}, resumed: a.record.Hadoop != nil}
 	h.held, h.ended = s.recallHeld(a)
-	request := &yarnpb.RegisterRequest{Attempt: id, Session: 1, Address: net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port)))}
+	request := &yarnpb.RegisterRequest{Attempt: id, Session: 1}
 	request.Held = slices.DeleteFunc(inKeyOrder(h.held), func(c *yarnpb.Container) bool { return h.ended[c.Id] })
 	if old := a.attempt.session; old != nil {
 		request.Session = old.number + 1

@@ -59,6 +59,9 @@ func (s *state) knowsAllNodes() bool {
 
 func (s *state) setOffer(n *node, offer capacity.Node) {
 	if offer.Draining = s.drains[n.id] != nil; offer != n.offer {
+		if offer.Capacity != n.offer.Capacity {
+			s.nodesVersion++
+		}
 		n.offer, s.scheduleDue = offer, true
 		s.scheduler.SetNode(offer)
 	}
@@ -207,6 +210,7 @@ func (s *state) expireNode(n *node) {
 		s.drop(c)
 	}
 	delete(s.nodes, n.id)
+	s.nodesVersion++
 	if n.report != nil {
 		s.lostNodes = append(s.lostNodes[max(len(s.lostNodes)+1-maxLostNodes, 0):], n)
 	}
@@ -218,6 +222,10 @@ func (s *state) expireNode(n *node) {
 			a.tell(&yarnpb.Event{Kind: &yarnpb.Event_LostNode{LostNode: n.id}})
 		}
 	}
+}
+
+func (s *state) nodeList() *yarnpb.RegisterResponse {
+	return &yarnpb.RegisterResponse{Nodes: s.nodeStatuses(), NodesVersion: new(s.nodesVersion)}
 }
 
 func (s *state) nodeStatuses() (statuses []*yarnpb.NodeStatus) {

@@ -122,7 +122,7 @@ func (v *service) Register(ctx context.Context, r *yarnpb.RegisterRequest) (*yar
 			return nil, err
 		}
 		err := s.register(r)
-		return &yarnpb.RegisterResponse{Nodes: s.nodeStatuses()}, err
+		return s.nodeList(), err
 	})
 }
 
@@ -144,6 +144,9 @@ func (v *service) Allocate(ctx context.Context, r *yarnpb.AllocateRequest) (*yar
 			return nil, nil, err
 		}
 		response := &yarnpb.AllocateResponse{Events: a.attempt.session.eventsAfter(r.Received)}
+		if r.NodesVersion != nil && *r.NodesVersion != s.nodesVersion {
+			response.Nodes = s.nodeList()
+		}
 		if len(response.Events) == 0 && r.Changes == nil {
 			return response, a.changed.next(), nil
 		}

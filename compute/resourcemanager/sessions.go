@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"tusker/compute/internal/capacity"
 	"tusker/compute/internal/yarnpb"
@@ -18,9 +19,8 @@ const maxEventsPerAnswer = 1000
 // session is one registration of a master: two numbered sequences, changes
 // coming in and events going out, so that any call may be lost or repeated.
 type session struct {
-	number  uint64
-	address string
-	hadoop  *hadoopSession // nil unless the master speaks Hadoop's protocol
+	number uint64
+	hadoop *hadoopSession // nil unless the master speaks Hadoop's protocol
 
 	latest *yarnpb.AllocateRequest // see hungUp
 
@@ -64,7 +64,7 @@ func (s *state) register(r *yarnpb.RegisterRequest) error {
 		}
 		held[c.Id] = true
 	}
-	a.attempt.session = &session{number: r.Session, address: r.Address}
+	a.attempt.session = &session{number: r.Session}
 	a.attempt.inherited = false
 	s.heardFrom(a)
 	a.touch()
@@ -164,8 +164,11 @@ func (s *state) apply(a *application, changes *yarnpb.Changes) {
 	judgeSizes := len(changes.Asks) > 0 && !a.record.Submission.Hadoop && s.knowsAllNodes() // Hadoop's protocol has no refusals.
 	for _, ask := range changes.Asks {
 		err := ask.Size.Check()
-		if err == nil && judgeSizes {
-			err = s.scheduler.CheckAsk(a.id(), sizeOf(ask.Size))
+		// If a size that was accepted no longer fits, a node is away, and may return.
+		if err == nil && judgeSizes && !proto.Equal(ask.Size, a.acceptedSize) && !proto.Equal(ask.Size, a.record.Submission.TaskSize) {
+			if err = s.scheduler.CheckAsk(a.id(), sizeOf(ask.Size)); err == nil {
+				a.acceptedSize = ask.Size
+			}
 		}
 		if err == nil && s.scheduler.Asks(a.id()) >= yarnpb.MaxAsks {
 			err = fmt.Errorf("an application may have at most %d asks waiting", yarnpb.MaxAsks)

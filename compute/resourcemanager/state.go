@@ -69,6 +69,7 @@ type state struct {
 	applications map[string]*application
 	ended        []*application // oldest first
 	nodes        map[string]*node
+	nodesVersion uint64
 	lostNodes    []*node           // the most recent, for show
 	drains       map[string]*drain // by node, which need not be known
 	unsaved      map[string]bool   // applications that differ from etcd, or are gone

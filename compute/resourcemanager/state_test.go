@@ -243,3 +243,30 @@ func TestScratchIsLeftToTheResourcemanagerOnlyWithoutAVerdict(t *testing.T) {
 	root.Scratch = "/x/.."
 	w.wantCode(w.submit(root, false), codes.InvalidArgument, "below the root")
 }
+
+func TestTheSubmittedSizeWaitsForALargeNodeThatIsAway(t *testing.T) {
+	w := newWorld(t, "small")
+	submission := w.submission()
+	submission.Unmanaged, submission.Master, submission.MasterSize = true, nil, nil
+	w.must(w.submit(submission, false))
+	w.commit()
+	attempt := &yarnpb.AttemptID{Application: submission.Id, Number: 1}
+	w.must(w.register(&yarnpb.RegisterRequest{Attempt: attempt, Session: 1}))
+
+	shrunk := w.nodes["small"].offer
+	shrunk.Capacity.MemoryMiB = taskSize.MemoryMib - 1
+	w.setOffer(w.nodes["small"], shrunk)
+	asks := []*yarnpb.Ask{{Id: 1, Size: taskSize}, {Id: 2, Size: &yarnpb.Resources{MemoryMib: 2 * taskSize.MemoryMib}}}
+	w.must(w.allocate(&yarnpb.AllocateRequest{Attempt: attempt, Session: 1, Changes: &yarnpb.Changes{Sequence: 1, Asks: asks}}))
+	w.commit()
+	if waiting := w.reportOf(submission.Id).Waiting; !strings.Contains(waiting, "no node can hold") {
+		t.Errorf("it waits because %q", waiting)
+	}
+	w.wipe("large")
+	w.beat("large")
+	w.commit()
+	events := w.applications[submission.Id].attempt.session.events
+	if len(events) != 2 || events[0].GetRefusal().GetAsk() != 2 || events[1].GetGrant().GetAsk() != 1 {
+		t.Errorf("want the other size refused and then the submitted one granted, got %v", events)
+	}
+}

@@ -88,7 +88,10 @@ type node struct {
 
 func (n *node) free() Resources { return n.Capacity.minus(n.used) }
 
-func (n *node) open() bool { return !n.Silent && !n.Reclaiming && !n.Unhealthy && !n.Draining }
+// inService leaves out only what may last: a silent node soon answers or expires.
+func (n *node) inService() bool { return !n.Unhealthy && !n.Draining }
+
+func (n *node) open() bool { return !n.Silent && !n.Reclaiming && n.inService() }
 
 func (n *node) hasRoomFor(size Resources) bool { return n.free().holds(size) && n.open() }
 

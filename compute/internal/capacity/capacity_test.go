@@ -129,6 +129,36 @@ func TestWaitingSaysWhy(t *testing.T) {
 	want("second", "free for its first container")
 }
 
+func TestMastersLeaveRoomOnANodeThatGetsTasks(t *testing.T) {
+	s := New(1)
+	s.SetNode(Node{ID: "open", Capacity: Resources{2048, 1}})
+	s.SetNode(Node{ID: "draining", Capacity: Resources{2048, 1}, Draining: true})
+	s.SetNode(Node{ID: "full", Capacity: Resources{2048, 1}, Unhealthy: true})
+	for i := range 5 {
+		s.AddApplication(fmt.Sprint(i), "default", task)
+		s.AskMaster(fmt.Sprint(i), Ask{Size: small})
+	}
+	if grants, _ := s.Schedule(); len(grants) != 4 {
+		t.Errorf("%d masters were placed, want the four that leave room for a task", len(grants))
+	}
+}
+
+func TestAServiceDoesNotKeepADeadlockFromBeingBroken(t *testing.T) {
+	for taskMiB, want := range map[int64]string{1536: "younger", 1792: ""} {
+		s := New(1)
+		s.SetNode(Node{ID: "n", Capacity: Resources{2048, 1}})
+		for _, id := range []string{"service", "older", "younger"} {
+			s.AddApplication(id, "default", Resources{})
+			s.Occupy(Claim{Application: id, Node: "n", Size: small, Master: true})
+		}
+		s.Ask("older", Ask{Size: Resources{taskMiB, 1}})
+		s.Ask("younger", Ask{Size: Resources{taskMiB, 1}})
+		if _, evict := s.Schedule(); evict != want {
+			t.Errorf("with tasks of %d MiB it stops %q, want %q", taskMiB, evict, want)
+		}
+	}
+}
+
 // TestEveryPossibleApplicationFinishes plays random applications on a random
 // cluster, ending containers in random order. Half of them hide their task size,
 // so that only eviction can save them from each other.

@@ -78,7 +78,7 @@ func (s *Scheduler) runningNeeds() (needs []Resources) {
 			sizes = append(sizes, a.asks[0].Size)
 		}
 		for _, size := range sizes {
-			if !slices.Contains(needs, size) && s.fitsBeside(size, a.newestMaster()) {
+			if !slices.Contains(needs, size) && s.fitsInServiceBeside(size, a.newestMaster(), nil) {
 				needs = append(needs, size)
 			}
 		}
@@ -91,17 +91,27 @@ func (s *Scheduler) runningNeeds() (needs []Resources) {
 // are lost.
 func (s *Scheduler) breakDeadlock() string {
 	var running []*application
+	var content []Claim // masters that ask for nothing, and may never end
 	for _, a := range s.applications {
-		if len(a.masters) == 0 {
-			continue
-		}
-		if len(a.asks) == 0 || s.fitsBesideMasters(a.asks[0].Size, Claim{}) {
+		switch {
+		case len(a.masters) == 0:
+		case len(a.asks) == 0:
+			content = append(content, a.masters...)
+		case s.fitsBesideMasters(a.asks[0].Size, Claim{}):
 			return ""
+		default:
+			running = append(running, a)
 		}
-		running = append(running, a)
 	}
-	survivor := slices.IndexFunc(running, func(a *application) bool { return s.fitsBeside(a.asks[0].Size, a.newestMaster()) })
-	if survivor < 0 || len(running) == 1 {
+	if len(running) < 2 {
+		return ""
+	}
+	taken := map[string]Resources{}
+	for _, c := range content {
+		taken[c.Node] = taken[c.Node].plus(c.Size)
+	}
+	survivor := slices.IndexFunc(running, func(a *application) bool { return s.fitsInServiceBeside(a.asks[0].Size, a.newestMaster(), taken) })
+	if survivor < 0 {
 		return ""
 	}
 	running = slices.Delete(running, survivor, survivor+1)
@@ -113,7 +123,12 @@ func (s *Scheduler) breakDeadlock() string {
 // fitsBesideMasters reports whether a task would fit somewhere once all other
 // tasks have ended, if one more master were placed.
 func (s *Scheduler) fitsBesideMasters(task Resources, another Claim) bool {
-	return slices.ContainsFunc(s.nodes, func(n *node) bool { return n.beside(another).minus(n.masters).holds(task) })
+	return slices.ContainsFunc(s.nodes, func(n *node) bool { return n.inService() && n.beside(another).minus(n.masters).holds(task) })
+}
+
+// fitsInServiceBeside is fitsBeside for the nodes that get grants, less what is taken on each.
+func (s *Scheduler) fitsInServiceBeside(task Resources, master Claim, taken map[string]Resources) bool {
+	return slices.ContainsFunc(s.nodes, func(n *node) bool { return n.inService() && n.beside(master).minus(taken[n.ID]).holds(task) })
 }
 
 // fitsBeside reports whether a task would fit somewhere if master had the

@@ -53,7 +53,7 @@ func TestStoredHistoryGivesStoredResult(t *testing.T) {
 	_, newerHistory := decodeHistory([]byte(`{"Version":2}`), twoMaps())
 	_, newerResult := decodeResult([]byte(`{"Version":2}`))
 	t.Setenv(submission.MapReduce.Variable, `{"Version":2}`)
-	_, newerInvocation := TakeInvocation()
+	_, newerInvocation := submission.MapReduce.Take()
 	for _, err := range []error{newerHistory, newerResult, newerInvocation} {
 		if err == nil || !strings.Contains(err.Error(), "format 2") {
 			t.Errorf("a newer format: got %v", err)

@@ -56,7 +56,7 @@ func runMaster(ctx context.Context, c container, staging string) (err error) {
 	if m.files, err = c.openFiles(nil); err != nil {
 		return err
 	}
-	if m.yarn, err = yarnclient.Register(ctx, c.cluster, c.env, ""); err != nil {
+	if m.yarn, err = yarnclient.Register(ctx, c.cluster, c.env); err != nil {
 		return err
 	}
 	outcome := &yarnpb.Outcome{Status: yarnpb.FinalStatus_FINAL_STATUS_SUCCEEDED}

@@ -6,8 +6,8 @@
 // resourcemanager, and needs no spark-master for as long as it runs.
 //
 // An earlier driver of the application may still be running. It is fenced only
-// through [Session.Scratch]: publish by a rename out of that folder, and never
-// create it as the parent of something else.
+// through [Session.Scratch]: publish by a rename out of that folder, or out of one
+// given to [Session.NoteStaging] after it was made, and never create either as a parent.
 package sparkapp
 
 import (
@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path"
 	"path/filepath"
@@ -192,7 +193,7 @@ func (s *Session) link(ctx context.Context) (err error) {
 	}
 	lasting, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { stop(context.Cause(ctx)) })()
-	if s.Master, err = yarnclient.Register(lasting, s.cluster, s.Env, ""); err == nil {
+	if s.Master, err = yarnclient.Register(lasting, s.cluster, s.Env); err == nil {
 		s.closers = append(s.closers, s.Master.Close)
 	}
 	return err
@@ -229,7 +230,8 @@ func (s *Session) end(ctx context.Context, failure error) (err error) {
 		err = s.folder.Remove(cleaning)
 	}
 	if err != nil {
-		err = fmt.Errorf("clean up after %s: %w", s.Env.Application, err)
+		// That changes nothing about the outcome, and a successor or the spark-master tries again.
+		slog.Warn("cannot clean up after the application", "application", s.Env.Application, "error", err)
 	}
 
 	outcome := &yarnpb.Outcome{Status: yarnpb.FinalStatus_FINAL_STATUS_SUCCEEDED}
@@ -243,9 +245,9 @@ func (s *Session) end(ctx context.Context, failure error) (err error) {
 	defer cancel()
 	// A driver that failed for being fenced need not be told so twice.
 	if refusal := s.Master.Finish(reporting, outcome); refusal != nil && (failure == nil || !errors.Is(refusal, yarnclient.ErrFenced)) {
-		err = errors.Join(err, fmt.Errorf("report the end of %s: %w", s.Env.Application, refusal))
+		return fmt.Errorf("report the end of %s: %w", s.Env.Application, refusal)
 	}
-	return err
+	return nil
 }
 
 func (s *Session) close() (err error) {

@@ -105,9 +105,7 @@ func (f *follower) follow(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s may still be running; `tusker app kill` ends it: %w", f.id, err)
 	}
-	if err = f.copyOutput(ctx, report); err != nil {
-		err = fmt.Errorf("%s has ended, but its driver's output cannot be shown; try `tusker app logs`: %w", f.id, err)
-	}
+	err = f.showOutput(ctx, report)
 	switch {
 	case report.Succeeded():
 		return err
@@ -137,16 +135,44 @@ func (f *follower) tell(report *yarnpb.Report) {
 	f.waiting = report.Waiting
 }
 
-func (f *follower) copyOutput(ctx context.Context, report *yarnpb.Report) error {
+// showOutput copies the last driver's standard output. A node or file system that is away does not undo the application's
+// work, so that is only a warning. Output that breaks off is an error, because it could be taken for the whole.
+func (f *follower) showOutput(ctx context.Context, report *yarnpb.Report) error {
 	if len(report.Attempts) == 0 {
 		return nil
 	}
-	driver := report.Attempts[len(report.Attempts)-1].Container.GetId()
+	out := &watchedWriter{to: f.stdout}
+	switch err := f.copyOutput(ctx, report.Attempts[len(report.Attempts)-1].Container, out); {
+	case err == nil:
+	case out.begun || ctx.Err() != nil:
+		return fmt.Errorf("%s has ended, but its driver's output is cut short; try `tusker app logs`: %w", f.id, err)
+	default:
+		f.say("its driver's output cannot be shown; try `tusker app logs`: %v", err)
+	}
+	return nil
+}
+
+func (f *follower) copyOutput(ctx context.Context, driver *yarnpb.Container, w io.Writer) error {
 	logs, err := f.yarn.Logs(ctx, f.files, f.id, func(err error) { f.say("%v", err) })
 	for _, log := range logs {
-		if log.Container == driver && log.Stream == "stdout" {
-			return f.yarn.CopyLog(ctx, f.files, f.id, log, f.stdout)
+		if log.Container == driver.GetId() && log.Stream == "stdout" {
+			return f.yarn.CopyLog(ctx, f.files, f.id, log, w)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	// A node lists even the empty logs of a container that it has launched.
+	return fmt.Errorf("node %s has not handed it over", driver.GetNode().GetId())
+}
+
+// watchedWriter knows whether it has been written to.
+type watchedWriter struct {
+	to    io.Writer
+	begun bool
+}
+
+func (w *watchedWriter) Write(data []byte) (int, error) {
+	w.begun = true
+	return w.to.Write(data)
 }

@@ -191,8 +191,8 @@ func (h *Host) ended(w *worker, exit *yarnpb.Exit) {
 		if blameless {
 			return
 		}
-		h.startFailures.add(w.node())
-		if h.startFailures.condemn(len(h.usableNodes())) && h.find(func(w *worker) bool { return w.link == connected }) == nil {
+		h.startFailures.add(w.node(), time.Now())
+		if h.startFailures.condemn(h.nodesAtFirst, len(h.usableNodes()), time.Now()) && h.find(func(w *worker) bool { return w.link == connected }) == nil {
 			h.err = fmt.Errorf("%d workers in a row did not start, the last on node %s: %s", h.startFailures.count, w.node(), cause)
 		}
 	}

@@ -83,6 +83,7 @@ type Host struct {
 	shuffleAt     map[string]string // addresses, by node
 	probing       map[string]bool   // by node
 	startFailures startFailures
+	nodesAtFirst  int
 	err           error
 
 	trace      *trace.Recorder
@@ -121,6 +122,7 @@ func Start(ctx context.Context, master *yarnclient.Master, env yarnclient.Enviro
 	}
 	for _, n := range h.usableNodes() {
 		job.Scheduler.AddNode(n.Node.Id, n.Node.Rack)
+		h.nodesAtFirst++
 	}
 	h.goroutines.Go(func() { h.stop(coord.Serve(h.ctx, server, listener)) })
 	h.goroutines.Go(func() {

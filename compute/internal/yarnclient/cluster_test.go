@@ -36,6 +36,8 @@ type cluster struct {
 	coord  *coord.Cluster
 	client *yarnclient.Client
 	node   coord.Member
+
+	startNode func(id string) coord.Member
 }
 
 func must(t testing.TB, err error) {
@@ -73,12 +75,16 @@ func startCluster(t testing.TB) *cluster {
 	}
 	start(coord.ResourceManager, "rm1", resourcemanager.Run)
 	start(coord.ResourceManager, "rm2", resourcemanager.Run)
-	c.node = start(coord.NodeManager, "node", func(ctx context.Context, in coord.Instance) error { return nodemanager.Run(ctx, in, "") })
-	t.Cleanup(func() {
-		cancel()
-		roles.Wait()
-		must(t, nodemanager.KillContainers(context.Background(), c.node.Dir))
-	})
+	c.startNode = func(id string) coord.Member {
+		node := start(coord.NodeManager, id, func(ctx context.Context, in coord.Instance) error { return nodemanager.Run(ctx, in, "") })
+		t.Cleanup(func() {
+			cancel()
+			roles.Wait()
+			must(t, nodemanager.KillContainers(context.Background(), node.Dir))
+		})
+		return node
+	}
+	c.node = c.startNode("node")
 	c.client, err = yarnclient.New(c.coord)
 	must(t, err)
 	t.Cleanup(func() { c.client.Close() })
@@ -130,7 +136,7 @@ func (c *cluster) startMaster() (string, *yarnclient.Master) {
 	submission := &yarnpb.Submission{User: "ada", Master: shell("exec sleep 600"), MasterSize: masterSize}
 	must(c.t, c.client.Submit(c.ctx, submission))
 	c.eventually("the master", func() bool { return c.report(submission.Id).State == yarnpb.State_STATE_RUNNING })
-	master, err := yarnclient.Register(c.ctx, c.coord, yarnclient.Environment{Application: submission.Id, Attempt: 1}, "here:1")
+	master, err := yarnclient.Register(c.ctx, c.coord, yarnclient.Environment{Application: submission.Id, Attempt: 1})
 	must(c.t, err)
 	c.t.Cleanup(func() { master.Close() })
 	return submission.Id, master

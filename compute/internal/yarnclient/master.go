@@ -1,6 +1,7 @@
 package yarnclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,6 @@ var errClosed = errors.New("the master has finished")
 type Master struct {
 	cluster *coord.Cluster
 	attempt *yarnpb.AttemptID
-	address string
 	conn    *grpc.ClientConn
 	rpc     yarnpb.MastersClient
 	events  chan Event
@@ -37,15 +37,14 @@ type Master struct {
 	mu        sync.Mutex
 	ledger    *ledger
 	interrupt context.CancelFunc // ends the long poll, if one is under way
-	nodes     []*yarnpb.NodeStatus
+	nodes     *yarnpb.RegisterResponse
 	nodeConns map[string]*grpc.ClientConn // by address
 	starting  map[string]chan struct{}    // by container; closed when its node has answered
 }
 
-// Register announces the master of env's attempt, which submitters may reach at
-// address (it may be empty). The link lasts until ctx ends, Close is called or
-// the attempt is fenced.
-func Register(ctx context.Context, cluster *coord.Cluster, env Environment, address string) (*Master, error) {
+// Register announces the master of env's attempt. The link lasts until ctx ends,
+// Close is called or the attempt is fenced.
+func Register(ctx context.Context, cluster *coord.Cluster, env Environment) (*Master, error) {
 	conn, err := cluster.DialLeader(coord.ResourceManager)
 	if err != nil {
 		return nil, err
@@ -53,7 +52,6 @@ func Register(ctx context.Context, cluster *coord.Cluster, env Environment, addr
 	m := &Master{
 		cluster:     cluster,
 		attempt:     &yarnpb.AttemptID{Application: env.Application, Number: env.Attempt},
-		address:     address,
 		conn:        conn,
 		rpc:         yarnpb.NewMastersClient(conn),
 		events:      make(chan Event),
@@ -80,11 +78,11 @@ func (m *Master) Events() <-chan Event { return m.events }
 // Err is nil while the link lasts. ErrFenced is the cause to look for.
 func (m *Master) Err() error { return context.Cause(m.ctx) }
 
-// Nodes returns the cluster's nodes as they were at the last registration.
+// Nodes returns the cluster's nodes as they were a heartbeat ago.
 func (m *Master) Nodes() []*yarnpb.NodeStatus {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.nodes
+	return m.nodes.Nodes
 }
 
 // Ask asks for one container.
@@ -180,7 +178,7 @@ func (m *Master) deliverEvents() {
 }
 
 func (m *Master) openSession(session uint64) error {
-	request := &yarnpb.RegisterRequest{Attempt: m.attempt, Session: session, Address: m.address}
+	request := &yarnpb.RegisterRequest{Attempt: m.attempt, Session: session}
 	m.update(func(l *ledger) { l.reopen(request) })
 	response, err := call(m.ctx, untilCancelled, m.rpc.Register, request)
 	if err != nil {
@@ -188,7 +186,7 @@ func (m *Master) openSession(session uint64) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.nodes = response.Nodes
+	m.nodes = response
 	return nil
 }
 
@@ -214,7 +212,7 @@ func (m *Master) exchange(session uint64) error {
 		request := &yarnpb.AllocateRequest{Attempt: m.attempt, Session: session, Received: received}
 		ctx, cancel := context.WithCancel(m.ctx)
 		m.mu.Lock()
-		m.interrupt = cancel
+		m.interrupt, request.NodesVersion = cancel, m.nodes.NodesVersion
 		if request.Changes = m.ledger.takeChanges(); request.Changes != nil {
 			sequence++
 			request.Changes.Sequence, m.interrupt = sequence, nil
@@ -229,6 +227,7 @@ func (m *Master) exchange(session uint64) error {
 		}
 		received += uint64(len(response.GetEvents()))
 		m.update(func(l *ledger) {
+			m.nodes = cmp.Or(response.GetNodes(), m.nodes)
 			for _, event := range response.GetEvents() {
 				l.apply(event)
 			}

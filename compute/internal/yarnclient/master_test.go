@@ -164,3 +164,10 @@ func BenchmarkAskToExit(b *testing.B) {
 		next[yarnclient.Exited](b, master)
 	}
 }
+
+func TestAMasterHearsOfANodeThatJoins(t *testing.T) {
+	c := startCluster(t)
+	_, master := c.startMaster()
+	c.startNode("later")
+	c.eventually("the second node", func() bool { return len(master.Nodes()) == 2 })
+}

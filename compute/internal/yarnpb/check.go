@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 )
@@ -80,6 +81,9 @@ func (s *Submission) Check() error {
 	}
 	if len(s.Name+s.Type+s.User+s.Queue+strings.Join(s.Tags, ",")) > maxLabelBytes {
 		return fmt.Errorf("the application's name, type, user, queue and tags take over %d bytes together: shorten them", maxLabelBytes)
+	}
+	if !utf8.ValidString(strings.Join(append([]string{s.Name, s.Type, s.User, s.Queue, s.Scratch}, s.Tags...), " ")) {
+		return errors.New("the application's name, type, user, queue, tags and scratch folder must be UTF-8")
 	}
 	if s.Scratch != "" && (!path.IsAbs(s.Scratch) || path.Clean(s.Scratch) == "/") {
 		return fmt.Errorf("the scratch folder %q is not an absolute path below the root", Clip(s.Scratch, 80))

@@ -1214,8 +1214,6 @@ type Report struct {
 	Progress *Progress `protobuf:"bytes,9,opt,name=progress,proto3" json:"progress,omitempty"`
 	// Why the master, or a master that holds no container, has to wait.
 	Waiting string `protobuf:"bytes,10,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	// Where the current master said that it can be reached.
-	MasterAddress string `protobuf:"bytes,11,opt,name=master_address,json=masterAddress,proto3" json:"master_address,omitempty"`
 	// Of a supervised application, only the latest.
 	Attempts []*Attempt `protobuf:"bytes,12,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// The containers held now, the master's included.
@@ -1328,13 +1326,6 @@ func (x *Report) GetProgress() *Progress {
 func (x *Report) GetWaiting() string {
 	if x != nil {
 		return x.Waiting
-	}
-	return ""
-}
-
-func (x *Report) GetMasterAddress() string {
-	if x != nil {
-		return x.MasterAddress
 	}
 	return ""
 }
@@ -1720,7 +1711,7 @@ const file_compute_internal_yarnpb_records_proto_rawDesc = "" +
 	"\acharged\x18\x05 \x01(\bR\acharged\x12\"\n" +
 	"\rended_unix_ms\x18\x06 \x01(\x03R\vendedUnixMs\x12.\n" +
 	"\averdict\x18\a \x01(\v2\x14.tusker.yarn.OutcomeR\averdict\x12\x18\n" +
-	"\arestart\x18\b \x01(\bR\arestart\"\xd2\x04\n" +
+	"\arestart\x18\b \x01(\bR\arestart\"\xb1\x04\n" +
 	"\x06Report\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1732,8 +1723,7 @@ const file_compute_internal_yarnpb_records_proto_rawDesc = "" +
 	"\aoutcome\x18\b \x01(\v2\x14.tusker.yarn.OutcomeR\aoutcome\x121\n" +
 	"\bprogress\x18\t \x01(\v2\x15.tusker.yarn.ProgressR\bprogress\x12\x18\n" +
 	"\awaiting\x18\n" +
-	" \x01(\tR\awaiting\x12%\n" +
-	"\x0emaster_address\x18\v \x01(\tR\rmasterAddress\x120\n" +
+	" \x01(\tR\awaiting\x120\n" +
 	"\battempts\x18\f \x03(\v2\x14.tusker.yarn.AttemptR\battempts\x126\n" +
 	"\n" +
 	"containers\x18\r \x03(\v2\x16.tusker.yarn.ContainerR\n" +
@@ -1742,7 +1732,7 @@ const file_compute_internal_yarnpb_records_proto_rawDesc = "" +
 	"\x10finished_unix_ms\x18\x0f \x01(\x03R\x0efinishedUnixMs\x12\x1a\n" +
 	"\brevision\x18\x10 \x01(\tR\brevision\x12\x16\n" +
 	"\x06hadoop\x18\x11 \x01(\bR\x06hadoop\x12\x10\n" +
-	"\x03url\x18\x12 \x01(\tR\x03url\"\xfb\x02\n" +
+	"\x03url\x18\x12 \x01(\tR\x03urlJ\x04\b\v\x10\f\"\xfb\x02\n" +
 	"\x11StoredApplication\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x127\n" +
 	"\n" +

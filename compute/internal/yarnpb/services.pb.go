@@ -637,7 +637,6 @@ type RegisterRequest struct {
 	Attempt *AttemptID             `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	// Grows with each registration of one attempt, so a late one is ignored.
 	Session uint64 `protobuf:"varint,2,opt,name=session,proto3" json:"session,omitempty"`
-	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	// What the master holds from earlier sessions; all else of its is stopped.
 	Held []*Container `protobuf:"bytes,4,rep,name=held,proto3" json:"held,omitempty"`
 	// Nodes that it has used, so that it hears of those lost between sessions.
@@ -690,13 +689,6 @@ func (x *RegisterRequest) GetSession() uint64 {
 	return 0
 }
 
-func (x *RegisterRequest) GetAddress() string {
-	if x != nil {
-		return x.Address
-	}
-	return ""
-}
-
 func (x *RegisterRequest) GetHeld() []*Container {
 	if x != nil {
 		return x.Held
@@ -712,8 +704,10 @@ func (x *RegisterRequest) GetUsedNodes() []string {
 }
 
 type RegisterResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Nodes         []*NodeStatus          `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Nodes []*NodeStatus          `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Changes when a node comes, goes or changes its size.
+	NodesVersion  *uint64 `protobuf:"varint,2,opt,name=nodes_version,json=nodesVersion,proto3,oneof" json:"nodes_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -753,6 +747,13 @@ func (x *RegisterResponse) GetNodes() []*NodeStatus {
 		return x.Nodes
 	}
 	return nil
+}
+
+func (x *RegisterResponse) GetNodesVersion() uint64 {
+	if x != nil && x.NodesVersion != nil {
+		return *x.NodesVersion
+	}
+	return 0
 }
 
 // Ask is a wish for one container.
@@ -940,7 +941,9 @@ type AllocateRequest struct {
 	Session uint64                 `protobuf:"varint,2,opt,name=session,proto3" json:"session,omitempty"`
 	Changes *Changes               `protobuf:"bytes,3,opt,name=changes,proto3" json:"changes,omitempty"`
 	// How many of the session's events the master has; the rest are sent again.
-	Received      uint64 `protobuf:"varint,4,opt,name=received,proto3" json:"received,omitempty"`
+	Received uint64 `protobuf:"varint,4,opt,name=received,proto3" json:"received,omitempty"`
+	// Of the master's list of nodes, if it wants that kept up to date.
+	NodesVersion  *uint64 `protobuf:"varint,5,opt,name=nodes_version,json=nodesVersion,proto3,oneof" json:"nodes_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1003,10 +1006,19 @@ func (x *AllocateRequest) GetReceived() uint64 {
 	return 0
 }
 
+func (x *AllocateRequest) GetNodesVersion() uint64 {
+	if x != nil && x.NodesVersion != nil {
+		return *x.NodesVersion
+	}
+	return 0
+}
+
 type AllocateResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Those that follow the received ones.
-	Events        []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	Events []*Event `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Set only if the master's list is out of date.
+	Nodes         *RegisterResponse `protobuf:"bytes,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1044,6 +1056,13 @@ func (*AllocateResponse) Descriptor() ([]byte, []int) {
 func (x *AllocateResponse) GetEvents() []*Event {
 	if x != nil {
 		return x.Events
+	}
+	return nil
+}
+
+func (x *AllocateResponse) GetNodes() *RegisterResponse {
+	if x != nil {
+		return x.Nodes
 	}
 	return nil
 }
@@ -1957,16 +1976,17 @@ const file_compute_internal_yarnpb_services_proto_rawDesc = "" +
 	"\rgrace_left_ms\x18\x04 \x01(\x03R\vgraceLeftMs\"E\n" +
 	"\tAttemptID\x12 \n" +
 	"\vapplication\x18\x01 \x01(\tR\vapplication\x12\x16\n" +
-	"\x06number\x18\x02 \x01(\x05R\x06number\"\xc2\x01\n" +
+	"\x06number\x18\x02 \x01(\x05R\x06number\"\xae\x01\n" +
 	"\x0fRegisterRequest\x120\n" +
 	"\aattempt\x18\x01 \x01(\v2\x16.tusker.yarn.AttemptIDR\aattempt\x12\x18\n" +
-	"\asession\x18\x02 \x01(\x04R\asession\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\x12*\n" +
+	"\asession\x18\x02 \x01(\x04R\asession\x12*\n" +
 	"\x04held\x18\x04 \x03(\v2\x16.tusker.yarn.ContainerR\x04held\x12\x1d\n" +
 	"\n" +
-	"used_nodes\x18\x05 \x03(\tR\tusedNodes\"A\n" +
+	"used_nodes\x18\x05 \x03(\tR\tusedNodesJ\x04\b\x03\x10\x04\"}\n" +
 	"\x10RegisterResponse\x12-\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x17.tusker.yarn.NodeStatusR\x05nodes\"\x98\x01\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x17.tusker.yarn.NodeStatusR\x05nodes\x12(\n" +
+	"\rnodes_version\x18\x02 \x01(\x04H\x00R\fnodesVersion\x88\x01\x01B\x10\n" +
+	"\x0e_nodes_version\"\x98\x01\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x1a\n" +
 	"\bpriority\x18\x02 \x01(\x05R\bpriority\x12*\n" +
@@ -1980,14 +2000,17 @@ const file_compute_internal_yarnpb_services_proto_rawDesc = "" +
 	"\x13released_containers\x18\x04 \x03(\tR\x12releasedContainers\x12#\n" +
 	"\ravoided_nodes\x18\x05 \x03(\tR\favoidedNodes\x121\n" +
 	"\bprogress\x18\x06 \x01(\v2\x15.tusker.yarn.ProgressR\bprogress\x12\x14\n" +
-	"\x05trace\x18\a \x01(\fR\x05trace\"\xa9\x01\n" +
+	"\x05trace\x18\a \x01(\fR\x05trace\"\xe5\x01\n" +
 	"\x0fAllocateRequest\x120\n" +
 	"\aattempt\x18\x01 \x01(\v2\x16.tusker.yarn.AttemptIDR\aattempt\x12\x18\n" +
 	"\asession\x18\x02 \x01(\x04R\asession\x12.\n" +
 	"\achanges\x18\x03 \x01(\v2\x14.tusker.yarn.ChangesR\achanges\x12\x1a\n" +
-	"\breceived\x18\x04 \x01(\x04R\breceived\">\n" +
+	"\breceived\x18\x04 \x01(\x04R\breceived\x12(\n" +
+	"\rnodes_version\x18\x05 \x01(\x04H\x00R\fnodesVersion\x88\x01\x01B\x10\n" +
+	"\x0e_nodes_version\"s\n" +
 	"\x10AllocateResponse\x12*\n" +
-	"\x06events\x18\x01 \x03(\v2\x12.tusker.yarn.EventR\x06events\"\xe4\x01\n" +
+	"\x06events\x18\x01 \x03(\v2\x12.tusker.yarn.EventR\x06events\x123\n" +
+	"\x05nodes\x18\x02 \x01(\v2\x1d.tusker.yarn.RegisterResponseR\x05nodes\"\xe4\x01\n" +
 	"\x05Event\x12*\n" +
 	"\x05grant\x18\x01 \x01(\v2\x12.tusker.yarn.GrantH\x00R\x05grant\x120\n" +
 	"\arefusal\x18\x02 \x01(\v2\x14.tusker.yarn.RefusalH\x00R\arefusal\x12'\n" +
@@ -2147,60 +2170,61 @@ var file_compute_internal_yarnpb_services_proto_depIdxs = []int32{
 	12, // 8: tusker.yarn.AllocateRequest.attempt:type_name -> tusker.yarn.AttemptID
 	16, // 9: tusker.yarn.AllocateRequest.changes:type_name -> tusker.yarn.Changes
 	19, // 10: tusker.yarn.AllocateResponse.events:type_name -> tusker.yarn.Event
-	20, // 11: tusker.yarn.Event.grant:type_name -> tusker.yarn.Grant
-	21, // 12: tusker.yarn.Event.refusal:type_name -> tusker.yarn.Refusal
-	37, // 13: tusker.yarn.Event.exit:type_name -> tusker.yarn.Exit
-	34, // 14: tusker.yarn.Grant.container:type_name -> tusker.yarn.Container
-	12, // 15: tusker.yarn.FinishRequest.attempt:type_name -> tusker.yarn.AttemptID
-	38, // 16: tusker.yarn.FinishRequest.outcome:type_name -> tusker.yarn.Outcome
-	39, // 17: tusker.yarn.NodeReport.node:type_name -> tusker.yarn.Node
-	35, // 18: tusker.yarn.NodeReport.configured:type_name -> tusker.yarn.Resources
-	35, // 19: tusker.yarn.NodeReport.machine:type_name -> tusker.yarn.Resources
-	24, // 20: tusker.yarn.NodeReport.containers:type_name -> tusker.yarn.ContainerStatus
-	34, // 21: tusker.yarn.ContainerStatus.container:type_name -> tusker.yarn.Container
-	37, // 22: tusker.yarn.ContainerStatus.exit:type_name -> tusker.yarn.Exit
-	30, // 23: tusker.yarn.Orders.start_masters:type_name -> tusker.yarn.StartRequest
-	34, // 24: tusker.yarn.StartRequest.container:type_name -> tusker.yarn.Container
-	40, // 25: tusker.yarn.StartRequest.launch:type_name -> tusker.yarn.Launch
-	1,  // 26: tusker.yarn.Applications.NewApplication:input_type -> tusker.yarn.NewApplicationRequest
-	41, // 27: tusker.yarn.Applications.Submit:input_type -> tusker.yarn.Submission
-	3,  // 28: tusker.yarn.Applications.GetReport:input_type -> tusker.yarn.GetReportRequest
-	3,  // 29: tusker.yarn.Applications.GetTraces:input_type -> tusker.yarn.GetReportRequest
-	5,  // 30: tusker.yarn.Applications.ListApplications:input_type -> tusker.yarn.ListApplicationsRequest
-	7,  // 31: tusker.yarn.Applications.Kill:input_type -> tusker.yarn.KillRequest
-	12, // 32: tusker.yarn.Applications.Restart:input_type -> tusker.yarn.AttemptID
-	8,  // 33: tusker.yarn.Applications.ListNodes:input_type -> tusker.yarn.ListNodesRequest
-	10, // 34: tusker.yarn.Applications.Drained:input_type -> tusker.yarn.DrainedRequest
-	13, // 35: tusker.yarn.Masters.Register:input_type -> tusker.yarn.RegisterRequest
-	17, // 36: tusker.yarn.Masters.Allocate:input_type -> tusker.yarn.AllocateRequest
-	22, // 37: tusker.yarn.Masters.Finish:input_type -> tusker.yarn.FinishRequest
-	23, // 38: tusker.yarn.Tracker.Heartbeat:input_type -> tusker.yarn.NodeReport
-	30, // 39: tusker.yarn.Containers.Start:input_type -> tusker.yarn.StartRequest
-	31, // 40: tusker.yarn.Containers.Stop:input_type -> tusker.yarn.StopRequest
-	26, // 41: tusker.yarn.Logs.ListLogs:input_type -> tusker.yarn.ListLogsRequest
-	28, // 42: tusker.yarn.Logs.ReadLog:input_type -> tusker.yarn.ReadLogRequest
-	2,  // 43: tusker.yarn.Applications.NewApplication:output_type -> tusker.yarn.NewApplicationResponse
-	0,  // 44: tusker.yarn.Applications.Submit:output_type -> tusker.yarn.Done
-	32, // 45: tusker.yarn.Applications.GetReport:output_type -> tusker.yarn.Report
-	4,  // 46: tusker.yarn.Applications.GetTraces:output_type -> tusker.yarn.Traces
-	6,  // 47: tusker.yarn.Applications.ListApplications:output_type -> tusker.yarn.ListApplicationsResponse
-	32, // 48: tusker.yarn.Applications.Kill:output_type -> tusker.yarn.Report
-	0,  // 49: tusker.yarn.Applications.Restart:output_type -> tusker.yarn.Done
-	9,  // 50: tusker.yarn.Applications.ListNodes:output_type -> tusker.yarn.ListNodesResponse
-	11, // 51: tusker.yarn.Applications.Drained:output_type -> tusker.yarn.DrainedResponse
-	14, // 52: tusker.yarn.Masters.Register:output_type -> tusker.yarn.RegisterResponse
-	18, // 53: tusker.yarn.Masters.Allocate:output_type -> tusker.yarn.AllocateResponse
-	0,  // 54: tusker.yarn.Masters.Finish:output_type -> tusker.yarn.Done
-	25, // 55: tusker.yarn.Tracker.Heartbeat:output_type -> tusker.yarn.Orders
-	0,  // 56: tusker.yarn.Containers.Start:output_type -> tusker.yarn.Done
-	0,  // 57: tusker.yarn.Containers.Stop:output_type -> tusker.yarn.Done
-	27, // 58: tusker.yarn.Logs.ListLogs:output_type -> tusker.yarn.ListLogsResponse
-	29, // 59: tusker.yarn.Logs.ReadLog:output_type -> tusker.yarn.LogChunk
-	43, // [43:60] is the sub-list for method output_type
-	26, // [26:43] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	14, // 11: tusker.yarn.AllocateResponse.nodes:type_name -> tusker.yarn.RegisterResponse
+	20, // 12: tusker.yarn.Event.grant:type_name -> tusker.yarn.Grant
+	21, // 13: tusker.yarn.Event.refusal:type_name -> tusker.yarn.Refusal
+	37, // 14: tusker.yarn.Event.exit:type_name -> tusker.yarn.Exit
+	34, // 15: tusker.yarn.Grant.container:type_name -> tusker.yarn.Container
+	12, // 16: tusker.yarn.FinishRequest.attempt:type_name -> tusker.yarn.AttemptID
+	38, // 17: tusker.yarn.FinishRequest.outcome:type_name -> tusker.yarn.Outcome
+	39, // 18: tusker.yarn.NodeReport.node:type_name -> tusker.yarn.Node
+	35, // 19: tusker.yarn.NodeReport.configured:type_name -> tusker.yarn.Resources
+	35, // 20: tusker.yarn.NodeReport.machine:type_name -> tusker.yarn.Resources
+	24, // 21: tusker.yarn.NodeReport.containers:type_name -> tusker.yarn.ContainerStatus
+	34, // 22: tusker.yarn.ContainerStatus.container:type_name -> tusker.yarn.Container
+	37, // 23: tusker.yarn.ContainerStatus.exit:type_name -> tusker.yarn.Exit
+	30, // 24: tusker.yarn.Orders.start_masters:type_name -> tusker.yarn.StartRequest
+	34, // 25: tusker.yarn.StartRequest.container:type_name -> tusker.yarn.Container
+	40, // 26: tusker.yarn.StartRequest.launch:type_name -> tusker.yarn.Launch
+	1,  // 27: tusker.yarn.Applications.NewApplication:input_type -> tusker.yarn.NewApplicationRequest
+	41, // 28: tusker.yarn.Applications.Submit:input_type -> tusker.yarn.Submission
+	3,  // 29: tusker.yarn.Applications.GetReport:input_type -> tusker.yarn.GetReportRequest
+	3,  // 30: tusker.yarn.Applications.GetTraces:input_type -> tusker.yarn.GetReportRequest
+	5,  // 31: tusker.yarn.Applications.ListApplications:input_type -> tusker.yarn.ListApplicationsRequest
+	7,  // 32: tusker.yarn.Applications.Kill:input_type -> tusker.yarn.KillRequest
+	12, // 33: tusker.yarn.Applications.Restart:input_type -> tusker.yarn.AttemptID
+	8,  // 34: tusker.yarn.Applications.ListNodes:input_type -> tusker.yarn.ListNodesRequest
+	10, // 35: tusker.yarn.Applications.Drained:input_type -> tusker.yarn.DrainedRequest
+	13, // 36: tusker.yarn.Masters.Register:input_type -> tusker.yarn.RegisterRequest
+	17, // 37: tusker.yarn.Masters.Allocate:input_type -> tusker.yarn.AllocateRequest
+	22, // 38: tusker.yarn.Masters.Finish:input_type -> tusker.yarn.FinishRequest
+	23, // 39: tusker.yarn.Tracker.Heartbeat:input_type -> tusker.yarn.NodeReport
+	30, // 40: tusker.yarn.Containers.Start:input_type -> tusker.yarn.StartRequest
+	31, // 41: tusker.yarn.Containers.Stop:input_type -> tusker.yarn.StopRequest
+	26, // 42: tusker.yarn.Logs.ListLogs:input_type -> tusker.yarn.ListLogsRequest
+	28, // 43: tusker.yarn.Logs.ReadLog:input_type -> tusker.yarn.ReadLogRequest
+	2,  // 44: tusker.yarn.Applications.NewApplication:output_type -> tusker.yarn.NewApplicationResponse
+	0,  // 45: tusker.yarn.Applications.Submit:output_type -> tusker.yarn.Done
+	32, // 46: tusker.yarn.Applications.GetReport:output_type -> tusker.yarn.Report
+	4,  // 47: tusker.yarn.Applications.GetTraces:output_type -> tusker.yarn.Traces
+	6,  // 48: tusker.yarn.Applications.ListApplications:output_type -> tusker.yarn.ListApplicationsResponse
+	32, // 49: tusker.yarn.Applications.Kill:output_type -> tusker.yarn.Report
+	0,  // 50: tusker.yarn.Applications.Restart:output_type -> tusker.yarn.Done
+	9,  // 51: tusker.yarn.Applications.ListNodes:output_type -> tusker.yarn.ListNodesResponse
+	11, // 52: tusker.yarn.Applications.Drained:output_type -> tusker.yarn.DrainedResponse
+	14, // 53: tusker.yarn.Masters.Register:output_type -> tusker.yarn.RegisterResponse
+	18, // 54: tusker.yarn.Masters.Allocate:output_type -> tusker.yarn.AllocateResponse
+	0,  // 55: tusker.yarn.Masters.Finish:output_type -> tusker.yarn.Done
+	25, // 56: tusker.yarn.Tracker.Heartbeat:output_type -> tusker.yarn.Orders
+	0,  // 57: tusker.yarn.Containers.Start:output_type -> tusker.yarn.Done
+	0,  // 58: tusker.yarn.Containers.Stop:output_type -> tusker.yarn.Done
+	27, // 59: tusker.yarn.Logs.ListLogs:output_type -> tusker.yarn.ListLogsResponse
+	29, // 60: tusker.yarn.Logs.ReadLog:output_type -> tusker.yarn.LogChunk
+	44, // [44:61] is the sub-list for method output_type
+	27, // [27:44] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_compute_internal_yarnpb_services_proto_init() }
@@ -2209,6 +2233,8 @@ func file_compute_internal_yarnpb_services_proto_init() {
 		return
 	}
 	file_compute_internal_yarnpb_records_proto_init()
+	file_compute_internal_yarnpb_services_proto_msgTypes[14].OneofWrappers = []any{}
+	file_compute_internal_yarnpb_services_proto_msgTypes[17].OneofWrappers = []any{}
 	file_compute_internal_yarnpb_services_proto_msgTypes[19].OneofWrappers = []any{
 		(*Event_Grant)(nil),
 		(*Event_Refusal)(nil),

@@ -46,3 +46,10 @@ func FuzzClip(f *testing.F) {
 		}
 	})
 }
+
+func TestASubmissionThatCouldNotBeStoredIsRefused(t *testing.T) {
+	s := &Submission{Id: "application_1700000000000_0007", Unmanaged: true, User: "ren\xe9"}
+	if err := s.Check(); err == nil || !strings.Contains(err.Error(), "UTF-8") {
+		t.Errorf("got %v", err)
+	}
+}
