@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -127,6 +128,30 @@ func TestRDDApplications(t *testing.T) {
 		a.expectError("sum inverse", "divide by zero", "main.invert", "rddjob/graphs.go:")
 		a.expectError("collect ids", "larger than the limit of 100 KiB", "spark.driver.maxResultSize")
 		a.expect("sum ids", sumBelow(100_000))
+		a.finish()
+	})
+
+	t.Run("a quota on the home folder does not limit an output elsewhere", func(t *testing.T) {
+		a := c.startOrdered(t, nil)
+		a.do("ids = ids 1000")
+		a.expect("sum ids", sumBelow(1000))
+		scratch := path.Join(c.files.Home(), ".tusker/spark", a.app.id)
+		held, err := c.files.Summary(t.Context(), scratch)
+		harness.Must(t, err)
+		harness.Must(t, c.files.SetNameQuota(t.Context(), scratch, held.Files+held.Directories+2))
+		a.expect("save ids "+a.dir+"/out", 1000)
+		requireSame(t, "the saved lines", strings.Count(c.savedText(t, a.dir+"/out"), "\n"), 1000)
+		requireSame(t, "what is left", c.names(t, a.dir), []string{"out"})
+		a.finish()
+	})
+
+	t.Run("a failed clean-up is no failure", func(t *testing.T) {
+		a := c.startOrdered(t, nil)
+		a.do("ids = ids 1000")
+		a.expect("sum ids", sumBelow(1000))
+		scratch := path.Join(c.files.Home(), ".tusker/spark", a.app.id)
+		harness.Must(t, c.files.RemoveAll(t.Context(), scratch))
+		c.store(t, scratch, "not a folder", blockstore.CreateOptions{})
 		a.finish()
 	})
 

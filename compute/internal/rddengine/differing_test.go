@@ -23,6 +23,7 @@ type unsteadyPlan struct {
 	Partitions   int
 	Rounds       int
 	KeepShuffles bool // persist the shuffles themselves, not what follows them
+	Tags         rdd.Accumulator[int64]
 }
 
 const unsteadyIDs = 60
@@ -35,7 +36,11 @@ var unsteady = rdd.Define("unsteady", func(b *rdd.Builder, p unsteadyPlan) rdd.R
 	for i := range ids {
 		ids[i] = i
 	}
-	tags := rdd.Map(rdd.Parallelize(b, ids, rdd.Partitions(p.Partitions)), func(id int) tagged { return rdd.KV(id, draw()) })
+	tags := rdd.Map(rdd.Parallelize(b, ids, rdd.Partitions(p.Partitions)), func(id int) tagged {
+		tag := draw()
+		p.Tags.Add(int64(tag))
+		return rdd.KV(id, tag)
+	})
 	if p.Level == 0 {
 		tags = rdd.PartitionBy(tags, p.Partitions, nil)
 	} else {
@@ -64,9 +69,10 @@ func TestDifferingPartitionsNeverMix(tb *testing.T) {
 		budget := rddengine.Budget{Sort: 64 << 10, Cache: 1 << 20, Merge: 1 << 20, Group: 1 << 20}
 		err := rddengine.RunLocal(tb.Context(), root, nil, budget, &messages, func(ctx context.Context, d *rddengine.Driver) error {
 			allow := injectFaults(t, tb, d, root)
+			tags := rdd.NewAccumulator[int64]((*rdd.App)(d))
 			r, err := unsteady.Apply(ctx, (*rdd.App)(d), unsteadyPlan{
 				rdd.Level(rapid.IntRange(0, 7).Draw(t, "level")), rapid.IntRange(1, 4).Draw(t, "partitions"), rapid.IntRange(0, 2).Draw(t, "rounds"),
-				rapid.Bool().Draw(t, "keep shuffles"),
+				rapid.Bool().Draw(t, "keep shuffles"), tags,
 			})
 			if err != nil {
 				return err
@@ -86,10 +92,15 @@ func TestDifferingPartitionsNeverMix(tb *testing.T) {
 					return err
 				}
 				slices.SortFunc(rows, func(a, b rdd.Pair[int, rdd.Joined[int, int]]) int { return a.Key - b.Key })
+				var sum int64
 				for i, row := range rows {
+					sum += int64(row.Value.Left)
 					if row.Key != i || row.Value.Left != row.Value.Right {
 						t.Fatalf("two versions met in %v\n%s", rows, &messages)
 					}
+				}
+				if sum != tags.Value() {
+					t.Fatalf("the tags add up to %d, but their accumulator to %d\n%s", sum, tags.Value(), &messages)
 				}
 				if first == nil {
 					first = rows

@@ -214,10 +214,11 @@ func (d *Driver) hear(r stagehost.Record, from *attempt) error {
 	if r.Differs {
 		d.forgetUnsealed(r.Stage - 1) // A shuffle's reading side has its stage's id.
 	}
+	// Also for an attempt that turns out void: its successor reads the copies that it kept, and tallies only the rest.
+	d.ledger.enter(said.Tallies, from.invocations)
 	if consistent, err := d.noteKept(said.Kept, from); !consistent {
 		return err
 	}
-	d.ledger.enter(said.Tallies, from.invocations)
 	if info := d.stages[r.Stage]; info.results != nil {
 		info.size += int64(len(result) - len(info.results[r.Partition].Data))
 		info.results[r.Partition] = Result{stagehost.OutputName(r.Attempt), result}

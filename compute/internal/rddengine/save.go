@@ -11,6 +11,7 @@ import (
 	"path"
 	"time"
 
+	"tusker/blockstore"
 	"tusker/compute/internal/commit"
 	"tusker/compute/internal/store"
 	"tusker/compute/internal/yarnclient"
@@ -81,20 +82,36 @@ func (d *Driver) Save(ctx context.Context, action *Node, out Output) (records in
 		if err := d.assemble(ctx, results, staging, future, out, records); err != nil {
 			return err
 		}
-		if err := d.store.Rename(ctx, future, passing); err != nil {
-			return explainFence(err)
-		}
-		crashpoint.SavePassing.Reach()
-		err := d.store.Rename(ctx, passing, out.Path)
-		if err != nil {
-			d.discard(ctx, passing)
-		}
+		err := d.publish(ctx, future, passing, out)
 		if errors.Is(err, fs.ErrExist) {
 			return commit.Taken(out.Path)
 		}
 		return explainFence(err)
 	})
 	return records, err
+}
+
+// publish renames future to the output's path, unless the driver has been fenced.
+func (d *Driver) publish(ctx context.Context, future, passing string, out Output) error {
+	switch err := d.store.Rename(ctx, future, passing); {
+	case errors.Is(err, blockstore.ErrQuota) && out.Gate == d.scratch:
+		// The home folder has no room for it. A successor removes a staging folder that
+		// was noted while it existed, before it does anything else, which is a fence too.
+		if err := d.noteStaging(ctx, path.Dir(future)); err != nil {
+			return err
+		}
+		return d.store.Rename(ctx, future, out.Path)
+	case errors.Is(err, blockstore.ErrQuota):
+		return fmt.Errorf("output %s passes through %s, so raise that folder's quota: %w", out.Path, out.Gate, err)
+	case err != nil:
+		return err
+	}
+	crashpoint.SavePassing.Reach()
+	err := d.store.Rename(ctx, passing, out.Path)
+	if err != nil {
+		d.discard(ctx, passing)
+	}
+	return err
 }
 
 var errTakenOver = fmt.Errorf("%w: another driver has taken over", yarnclient.ErrFenced)

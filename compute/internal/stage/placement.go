@@ -135,9 +135,10 @@ func (s *Scheduler) needed() []*stageState {
 	return needed
 }
 
+// hasInputs lets a twin pass a block, which its own task's attempt may be the cause of.
 func (s *Scheduler) hasInputs(t *task) bool {
 	route := s.route(t)
-	return !route.Blocked && !slices.ContainsFunc(route.Parents, func(parent int) bool { return !s.stages[parent].complete() })
+	return (!route.Blocked || len(t.runs) > 0) && !slices.ContainsFunc(route.Parents, func(parent int) bool { return !s.stages[parent].complete() })
 }
 
 // ready yields the pending tasks whose inputs exist and whose output is needed,

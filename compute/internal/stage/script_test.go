@@ -173,3 +173,24 @@ func (s *script) tellRecords() {
 		s.say("%s %s on %s", s.name(r.Attempt), r.Change, r.Node)
 	}
 }
+
+func TestATwinPassesTheBlockThatItsOwnTaskCauses(t *testing.T) {
+	blocked := false
+	s := New([]Stage{{
+		Name: "map", MaxAttempts: 4, Speculative: true, Tasks: make([]Task, 2),
+		Route: func(int) Route { return Route{Blocked: blocked} },
+	}}, testPolicy)
+	s.AddNode("a1", "a")
+	s.AddNode("a2", "a")
+	quick, _ := s.Assign("a1", "")
+	hung, _ := s.Assign("a1", "")
+	blocked = true
+	s.RerouteAll()
+	s.Tick(time.Second)
+	s.Progressed(quick, 10)
+	s.Succeeded(quick, 0)
+	s.Tick(time.Minute)
+	if twin, ok := s.Assign("a2", ""); !ok || twin.TaskID != hung.TaskID {
+		t.Errorf("got %v, %v; want a twin of %v", twin, ok, hung)
+	}
+}
