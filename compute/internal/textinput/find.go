@@ -48,8 +48,9 @@ func hidden(info *blockstore.FileInfo) bool { return hiddenName(info.Name()) }
 // hiddenMatch also looks at the folders that the pattern does not spell out, since
 // a running job keeps its unfinished files in a hidden one beside its output.
 func hiddenMatch(pattern, match string) bool {
+	spelled := strings.FieldsFunc(pattern, func(r rune) bool { return strings.ContainsRune("/{,}", r) })
 	return hiddenName(match) || slices.ContainsFunc(strings.Split(match, "/"), func(name string) bool {
-		return name != "" && hiddenName(name) && !strings.Contains(pattern, name)
+		return name != "" && hiddenName(name) && !slices.Contains(spelled, name)
 	})
 }
 
