@@ -128,8 +128,9 @@ func (p *plan) decide(now time.Time, processes []process) steps {
 	var running []post
 	for _, one := range processes {
 		at := post{one.Topology, one.Slot, one.Placement}
-		if earlier := posts[at]; earlier != nil {
-			next.forget = append(next.forget, *earlier) // It ended before this one started.
+		if earlier := posts[at]; earlier != nil && earlier.exit != nil {
+			// It ended before this one started, but a restarted launcher takes a moment to learn how.
+			next.forget = append(next.forget, *earlier)
 		}
 		posts[at], p.latest = &one, max(p.latest, one.StartedUnixNs)
 		if one.exit == nil {

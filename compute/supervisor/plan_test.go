@@ -127,6 +127,22 @@ func TestOnlyRepeatedEarlyDeathsDelayARestart(t *testing.T) {
 	n.want(1, 13)
 }
 
+func TestAnEarlierRunIsForgottenOnlyOnceItsExitIsKnown(t *testing.T) {
+	n := running(t, 2)
+	earlier := n.processes[0]
+	n.end(earlier.id(), 1)
+	n.after(time.Millisecond)
+	n.processes = slices.Insert(n.processes, 0, earlier) // The supervisor died before it had removed the record.
+	n.restart()
+	n.mustWatch()
+	n.after(0)
+	n.end(earlier.id(), 1)
+	n.after(0)
+	if n.want(1, 2); len(n.processes) != 1 {
+		t.Errorf("it lists %v", n.processes)
+	}
+}
+
 func TestACleanExitWaitsForEtcdToExplainIt(t *testing.T) {
 	n := running(t, 2)
 	n.end(n.alive()[0].id(), 0)

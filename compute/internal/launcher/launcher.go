@@ -24,6 +24,7 @@ import (
 
 	"tusker/compute/internal/yarnpb"
 	"tusker/coord/settings"
+	"tusker/coord/wakeup"
 	"tusker/plugins/executor"
 	"tusker/plugins/host"
 )
@@ -161,6 +162,8 @@ func (l *Launcher) Outage() error { return l.executor.Outage() }
 // WorkDir returns the working directory that the process id has, or will have.
 func (l *Launcher) WorkDir(id string) string { return filepath.Join(l.dirOf(id), "work") }
 
+func (l *Launcher) tempDir(id string) string { return filepath.Join(l.dirOf(id), "tmp") }
+
 func (l *Launcher) dirOf(id string) string { return filepath.Join(l.config.Dir, processesDir, id) }
 
 // Start lists the process and launches it in the background, unless it is
@@ -234,7 +237,12 @@ func (l *Launcher) Forget(id string) {
 		if l.ctx.Err() != nil {
 			return
 		}
-		if err = errors.Join(err, l.discard(l.ctx, id)); err != nil && l.ctx.Err() == nil {
+		// A start whose answer was lost with the plugin may have left a process, which only this ends.
+		failure := l.discard(l.ctx, id)
+		for errors.Is(failure, host.ErrUnavailable) && wakeup.After(l.ctx, retryPause) == nil {
+			failure = l.discard(l.ctx, id)
+		}
+		if err = errors.Join(err, failure); err != nil && l.ctx.Err() == nil {
 			l.config.Log.Warn("cannot clean up after a container", "container", id, "error", err)
 		}
 	})

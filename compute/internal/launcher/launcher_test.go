@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -247,4 +248,21 @@ func TestFileWithoutAHashIsCachedByUserPathAndTime(t *testing.T) {
 		n.wantExit(id, 1, c.want)
 		n.wantFetches(c.fetches)
 	}
+}
+
+func TestTemporaryFilesGoAtTheExitAndTheRestDespiteAnOutage(t *testing.T) {
+	n := newNode(t)
+	n.start("a", nil, "sh", "-c", `touch "$TMPDIR/large"`)
+	n.wantExit("a", 0, "")
+	n.eventually("the temporary files to go", func() bool { return !exists(n.tempDir("a")) })
+
+	// Repeated deaths make the plugin's restart wait.
+	for range 3 {
+		var plugin int
+		n.eventually("the plugin", func() bool { plugin = n.executor.PID(); return plugin != 0 })
+		must(t, syscall.Kill(plugin, syscall.SIGKILL))
+		n.eventually("its death to be seen", func() bool { return n.executor.PID() != plugin })
+	}
+	n.Forget("a")
+	n.eventually("its folder to go", func() bool { return !exists(n.dirOf("a")) })
 }

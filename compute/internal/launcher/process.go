@@ -62,7 +62,7 @@ func (l *Launcher) launch(p *process, spec Spec) error {
 	if err := cmp.Or(spec.Fault, spec.Launch.Check()); err != nil {
 		return err
 	}
-	work, temp := l.WorkDir(p.id), filepath.Join(l.dirOf(p.id), "tmp")
+	work, temp := l.WorkDir(p.id), l.tempDir(p.id)
 	account := p.record.Account
 	// One that is left from a process of the same id may hold that process's links, which must not be followed.
 	if err := os.Mkdir(work, 0o700); err != nil {
@@ -205,7 +205,7 @@ func (l *Launcher) end(p *process, exit *yarnpb.Exit) {
 	p.exit = exit
 	l.mu.Unlock()
 	l.config.Changed()
-	if err := errors.Join(l.keepOwnLogs(p), removeTree(l.WorkDir(p.id)), os.RemoveAll(l.credentialsOf(p.id)), l.cache.release(p.id)); err != nil {
+	if err := errors.Join(l.keepOwnLogs(p), removeTree(l.WorkDir(p.id)), removeTree(l.tempDir(p.id)), os.RemoveAll(l.credentialsOf(p.id)), l.cache.release(p.id)); err != nil {
 		l.config.Log.Warn("cannot remove a container's working directory", "container", p.id, "error", err)
 	}
 }
