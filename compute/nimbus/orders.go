@@ -84,7 +84,7 @@ func (s *state) give(o *stormpb.Order) error {
 		return fmt.Errorf("%s is being killed", t.name())
 	case o.Action == stormpb.Order_ACTIVATE, o.Action == stormpb.Order_DEACTIVATE:
 		if t.record.Active = o.Action == stormpb.Order_ACTIVATE; t.record.Transition == nil {
-			t.record.Emitting, t.since = t.record.Active, s.clock
+			t.record.Emitting, t.since = t.mayEmit(), s.clock
 		}
 	case o.Action == stormpb.Order_REBALANCE:
 		if err = s.rebalance(t, o); err != nil {
@@ -187,17 +187,14 @@ func (s *state) progress(o *stormpb.Order) *stormpb.Progress {
 	wanted := o.Action == stormpb.Order_ACTIVATE
 	switch {
 	case o.Action == stormpb.Order_START && t.record.Started && !t.beingKilled():
-		p.Done = true
+		p.Done = t.confirmed()
 	case o.Action == stormpb.Order_START, o.Action == stormpb.Order_KILL, t.beingKilled():
 	case o.Action == stormpb.Order_REBALANCE:
 		p.Done = t.record.Transition == nil && t.running()
 	case t.record.Active != wanted:
 		p.Failure = "a later order has made " + t.name() + " " + t.state()
 	default:
-		// A worker that is down will start with the record as it is by then.
-		p.Done = t.record.Emitting == wanted && t.all(func(slot *stormpb.Slot, w *worker) bool {
-			return slot.Node == "" || w.down || w.report != nil && w.report.Emitting == wanted
-		})
+		p.Done = t.record.Emitting == wanted && t.confirmed()
 	}
 	if p.Done || p.Failure != "" {
 		return p
@@ -207,4 +204,11 @@ func (s *state) progress(o *stormpb.Order) *stormpb.Progress {
 		p.Failure = fmt.Sprintf("the order stands, and nimbus keeps trying, but after %v %s", s.launchTimeout, p.Waiting)
 	}
 	return p
+}
+
+// confirmed reports whether the workers emit just if they should. One that is down will start with the record as it is by then.
+func (t *topology) confirmed() bool {
+	return t.all(func(slot *stormpb.Slot, w *worker) bool {
+		return slot.Node == "" || w.down || w.report != nil && w.report.Emitting == t.record.Emitting
+	})
 }

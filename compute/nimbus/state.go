@@ -165,7 +165,7 @@ func (s *state) step(t *topology) {
 		s.stepTransition(t)
 	case t.record.Started:
 	case t.running():
-		t.record.Started = true
+		t.record.Started, t.record.Emitting, t.since = true, t.record.Active, s.clock
 		s.save(t.id(), true)
 		s.log.Info("a topology runs", "topology", t.name())
 	case s.clock-t.since > s.launchTimeout:

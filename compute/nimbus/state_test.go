@@ -202,6 +202,9 @@ func TestANewTopologyThatCannotRunFailsWithItsCause(t *testing.T) {
 	w.supervise(w.machines[0], w.records())
 	w.postOf("t", 0).opening = true
 	w.pending(start, 119*time.Second, "is opening its spouts and bolts")
+	if w.named("t").record.Emitting {
+		t.Error("its spouts may emit before all its workers have run")
+	}
 	w.contains(w.await(start, 3*time.Second).Failure, "nimbus.task.launch.secs")
 }
 

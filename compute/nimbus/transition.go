@@ -80,6 +80,9 @@ func (s *state) gone(t *topology) bool {
 	})
 }
 
+// mayEmit is false until all workers have run, so that a submission that fails has emitted nothing.
+func (t *topology) mayEmit() bool { return t.record.Active && t.record.Started }
+
 // beginGeneration places so many workers afresh.
 func (s *state) beginGeneration(t *topology, workers int) {
 	for i := range t.workers {
@@ -87,7 +90,7 @@ func (s *state) beginGeneration(t *topology, workers int) {
 	}
 	r := t.record
 	r.Generation++
-	r.Transition, r.Stopping, r.Emitting = nil, false, r.Active
+	r.Transition, r.Stopping, r.Emitting = nil, false, t.mayEmit()
 	r.Slots, t.workers, t.history.Workers = several[stormpb.Slot](workers), several[worker](workers), several[stormpb.History_Worker](workers)
 	t.since = s.clock
 	s.place(t)

@@ -30,7 +30,8 @@ func Save[T any](b *Batch, r rdd.RDD[T], f rdd.Format[T], dir string) {
 
 // Foreach calls f for each partition of each batch, in the executors. After a
 // failure it may be called again with the same batch and partition, so use
-// those to make its effect idempotent.
+// those to make its effect idempotent. If r comes from a window or from state, also set
+// spark.default.parallelism, or a cluster of another size may divide the batch differently.
 func Foreach[T any](b *Batch, r rdd.RDD[T], f func(batch int64, partition int, records iter.Seq[T]) error) {
 	action := rdd.ForeachPartition(r, func(partition int, records iter.Seq[T]) error { return f(b.id, partition, records) })
 	b.sinks = append(b.sinks, func(ctx context.Context, _ *runner) error {

@@ -146,6 +146,14 @@ func (f *Feed) Await(ctx context.Context) (ended bool, err error) {
 	return ended, cmp.Or(ctx.Err(), blame(f.kind, f.log.err))
 }
 
+// Failed is closed once a receiver or its log has failed, and Await then says why.
+func (f *Feed) Failed() <-chan struct{} {
+	if f.replay != nil {
+		return nil
+	}
+	return f.log.failed
+}
+
 // Commit says that everything up to position is done with for good.
 func (f *Feed) Commit(ctx context.Context, position []byte) error {
 	position, err := unlabel(f.kind, position)

@@ -157,6 +157,9 @@ func (s *session) awaitActive() error {
 	for !s.task.Active() {
 		select {
 		case <-s.task.Changed():
+		case <-s.feed.Failed():
+			_, err := s.feed.Await(s.ctx)
+			return err
 		case <-s.ctx.Done():
 			return s.ctx.Err()
 		}

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"tusker/compute/internal/store"
@@ -236,6 +237,44 @@ func TestAFailedReceiverStartsAgainAndLosesNothing(t *testing.T) {
 		return slices.Equal(slices.Compact(slices.Sorted(slices.Values(w.offsets))), []int64{0, 1, 2})
 	})
 	w.awaitError("the port is gone")
+}
+
+// prompted is a receiver that stores a record, or fails, each time that it is told to.
+type prompted chan error
+
+func (prompted) Kind() string { return "prompted" }
+
+func (p prompted) Receive(ctx context.Context, store source.Store) (err error) {
+	for err == nil {
+		select {
+		case err = <-p:
+			if err == nil {
+				err = store(ctx, []source.Record{{Value: "x"}})
+			}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return err
+}
+
+func TestAReceiverThatFailsWhileDeactivatedStartsAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		src := make(prompted)
+		w := start(t, t.TempDir(), 1, src)
+		w.SetEmitting(false)
+		for _, prompt := range []error{nil, errors.New("the port is gone"), nil} {
+			select {
+			case src <- prompt:
+				synctest.Wait()
+			case <-time.After(time.Minute):
+				t.Fatal("the receiver has not been started again")
+			}
+		}
+		w.awaitError("the port is gone")
+		w.SetEmitting(true)
+		w.expect(0, 1)
+	})
 }
 
 func TestLedgerNeverPassesAnUnackedRecord(t *testing.T) {

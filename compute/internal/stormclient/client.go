@@ -96,6 +96,9 @@ func (c *Client) Give(ctx context.Context, name string, order *stormpb.Order, pr
 	}
 	order.Request, order.Topology = uuid.NewString(), found.Id
 	p, err := call(ctx, c.nimbus.Give, order)
+	if errors.Is(err, yarnclient.ErrUnreachable) {
+		return 0, fmt.Errorf("%s: this may yet take effect, which `tusker storm list` will show: %w", name, err)
+	}
 	if err != nil {
 		return 0, err
 	}

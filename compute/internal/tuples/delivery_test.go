@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"tusker/compute/internal/stormpb"
+
 	"pgregory.net/rapid"
 )
 
@@ -183,5 +185,40 @@ func TestAReplacedWorkerIsShutOut(t *testing.T) {
 	c.await("the old worker is cut off", func() bool { return last.Load() == c.workers[1] && !old.Connected() })
 	if err := old.peers[0].dial(c.slots[0].Address); err == nil {
 		t.Error("the old worker was served again")
+	}
+}
+
+func TestABrokenLinkBetweenBoltsMakesNoDeadLetter(t *testing.T) {
+	t.Parallel()
+	broken := make(chan struct{})
+	var relayed, arrived, letters atomic.Int64
+	c := startCluster(t, 3, map[string]string{"topology.message.timeout.secs": "1"}, func(g *Graph) {
+		spout, relay := g.Add("a-spout", true, 1), g.Add("b-relay", false, 1)
+		in, dead, out := Declare[int](spout, "in"), Declare[int](spout, "dead"), Declare[int](relay, "out")
+		spout.Run = func(ctx context.Context, t *Task) error {
+			select {
+			case <-broken:
+				in.Emit(t, 1)
+			case <-ctx.Done():
+			}
+			return nil
+		}
+		DeadLetters(in, 1, dead, func(n int, _ string) int { letters.Add(1); return n })
+		Subscribe(relay, in, Shuffle, nil, func(t *Task, n int) error { relayed.Add(1); out.Emit(t, n); return nil })
+		Subscribe(g.Add("c-sink", false, 1), out, Shuffle, nil, func(*Task, int) error { arrived.Add(1); return nil })
+		Subscribe(g.Add("d-letters", false, 1), dead, Shuffle, nil, func(*Task, int) error { return nil })
+	})
+	defer c.stop()
+	c.await("all are connected", func() bool { return c.workers[0].Connected() && c.workers[1].Connected() && c.workers[2].Connected() })
+	c.workers[2].peers[1].move(&stormpb.Slot{Placement: c.slots[1].Placement})
+	c.await("the link is down", func() bool { c.cut(2, 1); return !c.workers[1].Connected() })
+	close(broken)
+	c.await("the tuple is relayed", func() bool { return relayed.Load() > 0 })
+	threeTimeouts := c.workers[0].pulses.Load() + int64(3*time.Second/pulse)
+	c.await("three timeouts have passed", func() bool { return c.workers[0].pulses.Load() > threeTimeouts })
+	c.workers[2].SetSlots(c.slots)
+	c.await("the tuple is acked", func() bool { return c.counts("a-spout").Acked > 0 })
+	if letters.Load() > 0 || arrived.Load() == 0 {
+		t.Errorf("there are %d dead letters, and %d tuples arrived", letters.Load(), arrived.Load())
 	}
 }

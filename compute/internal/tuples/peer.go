@@ -98,6 +98,23 @@ func (p *peer) pulse(backlogs []byte) {
 	}
 }
 
+// stranded returns news of the tuples that wait for a connection. Their spouts may have no broken link to pause for.
+func (p *peer) stranded() (news []head) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.session != nil {
+		return nil
+	}
+	for _, b := range p.batches {
+		for _, h := range b.heads {
+			if h.root != 0 {
+				news = append(news, head{root: h.root})
+			}
+		}
+	}
+	return news
+}
+
 func (p *peer) hasBacklog(spout int) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

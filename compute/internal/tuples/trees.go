@@ -129,10 +129,19 @@ func (t *Task) giveUp(trees []tree, o Outcome) {
 	}
 }
 
-// expire also passes on the news of bolts' trees to those that wait for them.
+// expire also passes on the news of bolts' trees, and of stranded tuples, to those that wait for them.
 func (w *Worker) expire(elapsed time.Duration) {
-	o := Outcome{Failed, fmt.Sprintf("it timed out: no bolt acked, failed or extended it for %v", w.timeout)}
+	for _, p := range w.peers {
+		if p != nil {
+			w.ack(p.stranded())
+		}
+	}
+	cause := fmt.Sprintf("it timed out: no bolt acked, failed or extended it for %v", w.timeout)
 	for _, t := range w.tasks {
+		o := Outcome{Failed, cause}
+		if !t.connected() {
+			o.Result = Lost // Its acks may be waiting for the connection.
+		}
 		var news []head
 		var expired []tree
 		t.withTrees(func() {
