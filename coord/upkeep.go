@@ -28,6 +28,7 @@ const (
 	compactPercent    = 20
 	nearQuotaPercent  = 70
 	defragmentPercent = 85
+	fullPercent       = 97
 )
 
 // NearQuota reports whether etcd is so full that growth should be refused. [Cluster.Upkeep] keeps it current.
@@ -108,7 +109,9 @@ func (u *upkeep) tidy(ctx context.Context, members map[string]*clientv3.StatusRe
 			}
 			u.defragmented[endpoint] = u.compacted
 		}
-		roomy = roomy && !u.exceeds(status.DbSize, defragmentPercent)
+		// What would free the live data, a trim of the journal, is refused during an alarm. So once shrinking is done, any room will do.
+		shrunk := u.defragmented[endpoint] >= u.compacted && !u.exceeds(status.DbSize, fullPercent)
+		roomy = roomy && (shrunk || !u.exceeds(status.DbSize, defragmentPercent))
 		alarmed = alarmed || len(status.Errors) > 0
 	}
 	if roomy && alarmed {

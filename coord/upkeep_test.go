@@ -49,6 +49,42 @@ func TestUpkeepRecoversAFullEtcd(t *testing.T) {
 	awaitNearQuota(t, c, false)
 }
 
+func TestUpkeepClearsTheAlarmOfAnEtcdThatIsMostlyLiveData(t *testing.T) {
+	t.Parallel()
+	const quota = 16 << 20
+	c := coordtest.StartWithQuota(t, quota)
+	etcd, value := operator(t, c), string(make([]byte, 250<<10))
+	for i := 0; i < quota*87/100/len(value); {
+		if _, err := etcd.Put(t.Context(), fmt.Sprint("kept/", i), value); err == nil {
+			i++
+			continue
+		}
+		// The file has outgrown its data. The put that failed may have been applied.
+		stored, err := etcd.Get(t.Context(), "kept/", clientv3.WithPrefix(), clientv3.WithCountOnly())
+		must(t, err)
+		i = int(stored.Count)
+		_, err = etcd.Defragment(t.Context(), c.Endpoints()[0])
+		must(t, err)
+		_, err = etcd.AlarmDisarm(t.Context(), &clientv3.AlarmMember{})
+		must(t, err)
+	}
+	for {
+		if _, err := etcd.Put(t.Context(), "history", value); err != nil {
+			break // The alarm is raised.
+		}
+	}
+	background(t, func(ctx context.Context) error { c.Upkeep(ctx, true); return nil })
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		_, err := etcd.Put(t.Context(), "small", "")
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+}
+
 // A reader, here an unread snapshot, keeps deleted pages in use. When it ends, nobody writes.
 func TestUpkeepFindsTheRoomThatAnIdleEtcdHasNotCounted(t *testing.T) {
 	t.Parallel()

@@ -225,6 +225,13 @@ func (d *daemon) serve(asked context.Context, cluster *coord.Cluster) error {
 			return nil
 		})
 	}
+	runs := func(roles ...coord.Role) bool {
+		return slices.ContainsFunc(own.Members, func(m coord.Member) bool { return slices.Contains(roles, m.Role) })
+	}
+	if runs(MasterRoles...) && !runs(coord.NameNode) {
+		// Every master refuses growth near etcd's quota. A namenode measures that by itself.
+		group.Go(func() error { cluster.Upkeep(ctx, false); return nil })
+	}
 	group.Go(func() error { return monitor.Serve(ctx, d.web.listener, own) })
 	group.Go(func() error { return d.announce(leading, cluster, own.Members) })
 	group.Go(func() error { return d.forgetPredecessors(ctx, cluster) })
