@@ -21,6 +21,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
 
 	"tusker/plugins/internal/sized"
 	"tusker/plugins/storage"
@@ -37,6 +38,7 @@ const (
 	answerTimeout  = 15 * time.Second
 	// contactInterval spaces the requests, each paid for, that Usage makes.
 	contactInterval = 5 * time.Second
+	measureWait     = 3 * time.Second
 )
 
 type volume struct {
@@ -45,6 +47,8 @@ type volume struct {
 	store *minio.Core
 	// used is set by each whole listing, and follows puts and deletes in between.
 	used        atomic.Int64
+	listed      atomic.Bool
+	measuring   singleflight.Group
 	lastContact atomic.Pointer[time.Time]
 }
 
@@ -89,6 +93,7 @@ func (v *volume) Put(ctx context.Context, key string, size int64, content io.Rea
 	} else if found {
 		return fmt.Errorf("%w: %s", storage.ErrExists, key)
 	}
+	v.measure()
 	if free := v.size - v.used.Load(); size > max(free, 0) {
 		return fmt.Errorf("%w: %d bytes do not fit in the %d that its size option leaves", storage.ErrNoSpace, size, max(free, 0))
 	}
@@ -103,6 +108,20 @@ func (v *volume) Put(ctx context.Context, key string, size int64, content io.Rea
 	}
 	v.used.Add(size)
 	return nil
+}
+
+// measure lists a volume whose plugin was restarted; otherwise the datanode has done so. A large one takes puts meanwhile.
+func (v *volume) measure() {
+	if v.listed.Load() {
+		return
+	}
+	list := func() (any, error) {
+		return nil, v.List(context.Background(), func(storage.Object) error { return nil })
+	}
+	select {
+	case <-v.measuring.DoChan("", list): // After a failure the next put tries again.
+	case <-time.After(measureWait):
+	}
 }
 
 func (v *volume) stat(ctx context.Context, key string) (size int64, found bool, err error) {
@@ -176,6 +195,7 @@ func (v *volume) List(ctx context.Context, visit func(storage.Object) error) err
 		}
 		if !page.IsTruncated {
 			v.used.Store(total)
+			v.listed.Store(true)
 			return nil
 		}
 		if page.NextContinuationToken == token {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"tusker/plugins/internal/plugintest"
 	"tusker/plugins/storage"
 )
 
@@ -156,5 +157,23 @@ func FuzzArgumentAndKeys(f *testing.F) {
 		if k, err := parseKeys(text); err == nil && (k.secret == "" || !strings.Contains(text, k.secret)) {
 			t.Errorf("accepted as %+v", k)
 		}
+	})
+}
+
+func TestARestartedPluginLearnsWhatItHolds(t *testing.T) {
+	v := openOn(t, func(w http.ResponseWriter, r *http.Request) {
+		switch r.Method {
+		case http.MethodGet:
+			fmt.Fprint(w, `<ListBucketResult><Name>bucket</Name><Contents><Key>node/b</Key><Size>1000</Size></Contents></ListBucketResult>`)
+		case http.MethodHead:
+			w.WriteHeader(http.StatusNotFound)
+		}
+	})
+	if err := v.Put(t.Context(), "c", 1, strings.NewReader("x")); err != nil {
+		t.Fatal(err)
+	}
+	plugintest.Eventually(t, "the earlier objects are counted", func() bool {
+		usage, err := v.Usage(t.Context())
+		return err == nil && usage.Used > 1000
 	})
 }
