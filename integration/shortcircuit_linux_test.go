@@ -58,6 +58,12 @@ func TestReadsOfALentReplica(t *testing.T) {
 	harness.RequireBytes(t, "what came before the rot", got, data[:len(got)])
 	c.awaitCondition("/rotten", blockstore.Corrupt, 1)
 
+	got, err = interrupted("/cut", func(replica *os.File) { harness.Must(t, replica.Truncate(2<<20)) })
+	if !errors.Is(err, blockstore.ErrUnreadable) || len(got) < 1<<20 {
+		t.Errorf("a replica that was cut short gave %d bytes and %v", len(got), err)
+	}
+	harness.RequireBytes(t, "what came before the cut", got, data[:len(got)])
+
 	r, err := c.client.Open(t.Context(), "/evicted")
 	harness.Must(t, err)
 	defer r.Close()
