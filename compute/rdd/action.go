@@ -67,9 +67,7 @@ func Reduce[T any](r RDD[T], f func(a, b T) T) Action[T] {
 // not make the sum share a slice or map with a record.
 func Aggregate[T, A any](r RDD[T], zero func() A, add func(A, T) A, merge func(a, b A) A) Action[A] {
 	return summarize("Aggregate", r, func(t *task, p int) []A {
-		sum := zero()
-		r.each(t, p, func(record T) { sum = add(sum, record) })
-		return []A{sum}
+		return []A{rddengine.Fold(r.inner(), t, p, zero(), add)}
 	}, mergeAll(merge))
 }
 

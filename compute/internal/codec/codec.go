@@ -69,6 +69,11 @@ func Appender(t reflect.Type) (func(dst []byte, value unsafe.Pointer) []byte, er
 // keep their order when more bytes follow them. Call it before any Encode.
 func (c *Codec[T]) Delimit() { c.raw = false }
 
+// Pack makes Decode cut short slices of numbers from shared allocations, one
+// after the other, which is the fastest order to read them in. It suits values
+// that are dropped together.
+func (c *Codec[T]) Pack() { c.reader.slab = &slab{} }
+
 // Flat reports whether T holds no pointers, strings included.
 func (c *Codec[T]) Flat() bool { return c.flat }
 
@@ -108,7 +113,7 @@ func (c *Codec[T]) Decode(b []byte) (T, error) {
 		b = b[:len(b):len(b)]
 		return *(*T)(unsafe.Pointer(&b)), nil
 	}
-	c.reader = reader{rest: b}
+	c.reader = reader{rest: b, slab: c.reader.slab}
 	c.decode(&c.reader, unsafe.Pointer(&c.value))
 	if c.reader.failed || len(c.reader.rest) > 0 {
 		return c.value, ErrMalformed
@@ -137,6 +142,7 @@ type reader struct {
 	rest      []byte
 	failed    bool
 	allocated int
+	slab      *slab // nil unless slices are packed
 }
 
 func (r *reader) fail() { r.rest, r.failed = nil, true }

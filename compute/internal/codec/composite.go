@@ -171,7 +171,10 @@ func sliceCoder(t reflect.Type, elem coder) coder {
 				elem.decode(r, unsafe.Add(decoded.data, decoded.length*size))
 			}
 			slice := (*sliceHeader)(p)
-			if *slice = (sliceHeader{}); decoded.length > 0 {
+			*slice = sliceHeader{}
+			if n := decoded.length * size; r.slab != nil && elem.flat && n > 0 && n <= maxPackedBytes {
+				*slice = sliceHeader{r.pack(unsafe.Slice((*byte)(decoded.data), n)), decoded.length, decoded.length}
+			} else if decoded.length > 0 {
 				at(t, p).Grow(decoded.length)
 				r.allocated += slice.capacity * size
 				slice.length, slice.capacity = decoded.length, decoded.length

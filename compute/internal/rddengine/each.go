@@ -29,12 +29,30 @@ func (r RDD[T]) Each(t *Task, partition int, emit func(T)) {
 	keepPartition(t, s, emit)
 }
 
+// Fold adds a partition's records to sum. Those in memory cost one call each, where Each would take two.
+func Fold[T, A any](r RDD[T], t *Task, partition int, sum A, add func(A, T) A) A {
+	at := part{r.ref.node.ID, partition}
+	if s := t.steps[at]; s != nil && s.Keep == 0 && s.From == InMemory {
+		for _, chunk := range chunksInMemory[T](t, at) {
+			for i := range chunk {
+				sum = add(sum, chunk[i])
+			}
+		}
+		return sum
+	}
+	boxed := sum // A closure's variable lives on the heap, which would slow the loop above.
+	r.Each(t, partition, func(record T) { boxed = add(boxed, record) })
+	return boxed
+}
+
+func chunksInMemory[T any](t *Task, at part) [][]T { return t.executor.memory.get(at).value.([][]T) }
+
 func produce[T any](t *Task, at part, s *step, emit func(T)) {
 	switch {
 	case s == nil || s.From == 0:
 		compute(t, at, emit)
 	case s.From == InMemory:
-		for _, chunk := range t.executor.memory.get(at).value.([][]T) {
+		for _, chunk := range chunksInMemory[T](t, at) {
 			for i := range chunk {
 				emit(chunk[i])
 			}

@@ -50,6 +50,7 @@ func keepPartition[T any](t *Task, s *step, emit func(T)) {
 	defer func() { e.memory.free += k.reserved }()
 	if k.inMemory {
 		e.memory.remove(s.Part)
+		k.codec.Pack()
 		k.charge(entryBytes)
 	}
 	result, name := kept{Part: s.Part}, fmt.Sprint(s.Part.Partition, "-", t.hosted.Name)
