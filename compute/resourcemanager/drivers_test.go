@@ -1,8 +1,10 @@
 package resourcemanager
 
 import (
+	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -89,6 +91,19 @@ func TestOnlyAnUnmanagedMastersLastHangUpShortensItsExpiry(t *testing.T) {
 	w.pass(exitGrace+time.Second, "a")
 	w.wantHistory(unmanaged, "FAILED :-100!")
 	w.wantHistory(managed, "RUNNING a")
+}
+
+func TestAPollThatTimesOutIsNoHangUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for after, want := range map[time.Duration]bool{0: true, yarnpb.MaxHold: true, yarnpb.CallTimeout - time.Millisecond: false} {
+			ctx, cancel := context.WithTimeout(t.Context(), yarnpb.CallTimeout)
+			time.Sleep(after)
+			cancel()
+			if got := calledOff(ctx); got != want {
+				t.Errorf("cancelled after %v: a hang-up is %t, want %t", after, got, want)
+			}
+		}
+	})
 }
 
 func TestSupervisedApplicationGoesOnOnlyByOrder(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"tusker/compute/internal/rights"
 	"tusker/compute/internal/yarnpb"
@@ -126,9 +127,17 @@ func (v *service) Register(ctx context.Context, r *yarnpb.RegisterRequest) (*yar
 	})
 }
 
+// calledOff reports whether the caller left a poll early. gRPC may also report one
+// that has timed out as cancelled, as happens while etcd is away, but its caller lives.
+func calledOff(ctx context.Context) bool {
+	const margin = (yarnpb.CallTimeout - yarnpb.MaxHold) / 2 // the caller's timer runs ahead of this side's
+	deadline, bounded := ctx.Deadline()
+	return errors.Is(ctx.Err(), context.Canceled) && (!bounded || time.Until(deadline) > margin)
+}
+
 func (v *service) Allocate(ctx context.Context, r *yarnpb.AllocateRequest) (*yarnpb.AllocateResponse, error) {
 	defer func() {
-		if l := v.current.Load(); l != nil && errors.Is(ctx.Err(), context.Canceled) {
+		if l := v.current.Load(); l != nil && calledOff(ctx) {
 			l.locked(func(s *state) { s.hungUp(r) })
 		}
 	}()
