@@ -47,6 +47,7 @@ type submitter struct {
 	Submission
 	files   *blockstore.Client
 	yarn    *yarnclient.Client
+	program yarnclient.Parcel
 	printer printer
 	result  *Result // as the last master told it
 }
@@ -54,6 +55,11 @@ type submitter struct {
 // Submit runs a job and returns no error if and only if its output was published,
 // unless the cluster cannot be reached to find out. If ctx ends, the job is killed.
 func Submit(ctx context.Context, submission Submission) (Result, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return Result{}, err
+	}
+	program := yarnclient.Pack(self)
 	files, err := blockstore.NewClient(submission.Cluster, blockstore.Options{Settings: submission.Settings})
 	if err != nil {
 		return Result{}, err
@@ -64,7 +70,7 @@ func Submit(ctx context.Context, submission Submission) (Result, error) {
 		return Result{}, err
 	}
 	defer yarn.Close()
-	s := &submitter{Submission: submission, files: files, yarn: yarn, printer: newPrinter(submission.Progress)}
+	s := &submitter{Submission: submission, files: files, yarn: yarn, program: program, printer: newPrinter(submission.Progress)}
 	defer s.printer.Erase()
 	return s.run(ctx)
 }
@@ -143,11 +149,7 @@ func (s *submitter) describe(ctx context.Context, p *plan, blocks int) (*yarnpb.
 	for _, file := range shipped {
 		p.Shipped = append(p.Shipped, file.Name)
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	program, err := yarnclient.Ship(ctx, s.files, self, programName)
+	program, err := s.program.Ship(ctx, s.files, programName)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -37,7 +38,7 @@ const (
 	requestTimeout    = time.Minute
 )
 
-var validName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,254}$`)
+var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,254}$`) })
 
 // Server offers the output files Root/APPLICATION/OUTPUT. Containers write the
 // files; the caller makes and removes the applications' folders. Nothing outside
@@ -88,7 +89,7 @@ func (s Server) servePiece(w http.ResponseWriter, r *http.Request) {
 	partition, err1 := strconv.ParseUint(r.PathValue("partition"), 10, 31)
 	offset, err2 := strconv.ParseUint(r.PathValue("offset"), 10, 63)
 	limit, err3 := strconv.ParseUint(r.PathValue("limit"), 10, 63)
-	if errors.Join(err1, err2, err3) != nil || !validName.MatchString(application) || !validName.MatchString(output) {
+	if errors.Join(err1, err2, err3) != nil || !validName().MatchString(application) || !validName().MatchString(output) {
 		http.Error(w, "malformed name or number", http.StatusBadRequest)
 		return
 	}

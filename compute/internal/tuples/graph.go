@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tusker/compute/internal/stormpb"
@@ -19,7 +20,8 @@ import (
 )
 
 // Names that start with two underscores are the system's, as in Storm.
-var validName = regexp.MustCompile(`^_?[\pL\pN][\pL\pN_.-]{0,99}$`)
+// validName takes 4 MB to compile, which no process should pay for at its start.
+var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^_?[\pL\pN][\pL\pN_.-]{0,99}$`) })
 
 // Graph is a topology under construction. Mistakes are collected, and Finish returns them.
 // It has no exported fields, because the public Builder has the same structure.
@@ -139,7 +141,7 @@ func (g *Graph) Add(name string, spout bool, tasks int) *Component {
 }
 
 func (g *Graph) checkName(kind, name string) {
-	if !validName.MatchString(name) {
+	if !validName().MatchString(name) {
 		g.Refuse("%.120q cannot name a %s: use up to 100 letters, digits and . _ -, with a letter or digit first", name, kind)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -32,19 +33,37 @@ const (
 // Ship makes a local file available to containers under name. Content that the
 // file system already holds for this user is not uploaded again.
 func Ship(ctx context.Context, files *blockstore.Client, localPath, name string) (*yarnpb.File, error) {
-	file, err := yarnpb.DescribeFile(localPath)
+	return Pack(localPath).Ship(ctx, files, name)
+}
+
+// Parcel is a local file that is being hashed in the background.
+type Parcel struct {
+	localPath string
+	describe  func() (*yarnpb.File, error)
+}
+
+// Pack starts to hash a file. For a program that takes longer than planning a small job.
+func Pack(localPath string) Parcel {
+	describe := sync.OnceValues(func() (*yarnpb.File, error) { return yarnpb.DescribeFile(localPath) })
+	go func() { _, _ = describe() }() // Ship gets the same answer
+	return Parcel{localPath, describe}
+}
+
+// Ship is [Ship] for a parcel, which it uses up.
+func (p Parcel) Ship(ctx context.Context, files *blockstore.Client, name string) (*yarnpb.File, error) {
+	file, err := p.describe()
 	if err != nil {
 		return nil, err
 	}
 	file.Name, file.Path = name, path.Join(files.Home(), ShippedDir, file.Sha256)
 	blocks, err := files.Blocks(ctx, file.Path)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && readableBytes(blocks) != file.Size {
-		err = upload(ctx, files, localPath, file, err == nil)
+		err = upload(ctx, files, p.localPath, file, err == nil)
 	} else if err == nil {
 		err = renew(ctx, files, file.Path)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("ship %s: %w", localPath, err)
+		return nil, fmt.Errorf("ship %s: %w", p.localPath, err)
 	}
 	return file, nil
 }
