@@ -42,7 +42,7 @@ type Parcel struct {
 	describe  func() (*yarnpb.File, error)
 }
 
-// Pack starts to hash a file. For a program that takes longer than planning a small job.
+// Pack starts to hash a file, because hashing a program takes longer than planning a small job.
 func Pack(localPath string) Parcel {
 	describe := sync.OnceValues(func() (*yarnpb.File, error) { return yarnpb.DescribeFile(localPath) })
 	go func() { _, _ = describe() }() // Ship gets the same answer
