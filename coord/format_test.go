@@ -23,6 +23,7 @@ const (
 	memberV1   = `{"format":1,"role":"datanode","id":"d","state":"dead","pid":7,"host":"h","rack":"/r","rpc":"h:1","http":"","dir":"/d","node":"n","control":"h:2","data":"h:3"}`
 	eventV1    = `{"format":1,"time":"2026-01-02T03:04:05Z","kind":"failure","role":"nimbus","node":"n","subject":"s","text":"t"}`
 	ailmentsV1 = `{"format":1,"ailments":[{"subject":"s","severity":"failing","what":"w","remedy":"r"}]}`
+	revokedV1  = `{"format":1,"before":"2026-01-02T03:04:05Z"}`
 )
 
 func TestFormat1StillOpens(t *testing.T) {
@@ -41,6 +42,10 @@ func TestFormat1StillOpens(t *testing.T) {
 	var said ailmentRecord
 	if err := decode("ailments", []byte(ailmentsV1), &said); err != nil || !slices.Equal(said.Ailments, []vitals.Ailment{{Subject: "s", Severity: vitals.Failing, What: "w", Remedy: "r"}}) {
 		t.Errorf("ailments: %+v, %v", said, err)
+	}
+	var revoked revocation
+	if err := decode("revocation", []byte(revokedV1), &revoked); err != nil || !revoked.Before.Equal(time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)) {
+		t.Errorf("revocation: %+v, %v", revoked, err)
 	}
 	if id, err := ReadIdentity("testdata"); err != nil || id.Node[:4] != "6d0f" || id.Cluster[:4] != "0e6f" || id.Ports["datanode data"] != 9866 {
 		t.Errorf("identity: %+v, %v", id, err)
