@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -216,11 +217,13 @@ func TestRecoveryAsksOnlyThePipeline(t *testing.T) {
 func TestRecoveryOfAGroupWaitsOnlyForNodesThatMatter(t *testing.T) {
 	const silent, stripes = -1, 4 * erasure.CellBytes
 	for _, c := range []struct {
-		shards []int64 // of which a short list leaves the rest without a node
-		waits  bool
+		shards  []int64 // of which a short list leaves the rest without a node
+		waits   bool
+		holders []string
 	}{
-		{[]int64{silent, 0, 0}, false},
-		{[]int64{0, silent, silent, stripes, stripes}, true},
+		{[]int64{silent, 0, 0}, false, nil},
+		{[]int64{0, silent, silent, stripes, stripes}, true, nil},
+		{[]int64{stripes, silent, stripes, 0, stripes}, false, []string{"a0", "", "a2", "", "a4"}},
 	} {
 		t.Run(fmt.Sprint(c.shards), func(t *testing.T) {
 			f := start(t, nil)
@@ -241,7 +244,9 @@ func TestRecoveryOfAGroupWaitsOnlyForNodesThatMatter(t *testing.T) {
 			if _, err := f.Recover(t.Context(), Recovery{ID: erasure.GroupID(1), NewStamp: 8, Patient: true}); (err != nil) != c.waits {
 				t.Errorf("with shards %v, a patient recovery gave %v", c.shards, err)
 			}
-			must(f.Recover(t.Context(), Recovery{ID: erasure.GroupID(1), NewStamp: 9}))
+			if got := must(f.Recover(t.Context(), Recovery{ID: erasure.GroupID(1), NewStamp: 9})); !slices.Equal(got.Holders, c.holders) {
+				t.Errorf("the holders are %q, want %q", got.Holders, c.holders)
+			}
 		})
 	}
 }

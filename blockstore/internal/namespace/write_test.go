@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"tusker/blockstore/internal/erasure"
 )
 
 // opened has a file /f whose writer has filled one block and synced 3 bytes of the next.
@@ -112,6 +114,38 @@ func TestLeaseRecovery(t *testing.T) {
 		t.Fatalf("after recovery: %+v, want it closed with %v", s, last)
 	}
 	must(t, f.as(root, intrude))
+}
+
+// lastPipeline notes the nodes on which a block was last said to be open.
+type lastPipeline struct {
+	noObserver
+	nodes []string
+}
+
+func (l *lastPipeline) Put(_ Block, _ int, _ erasure.Policy, open bool, pipeline []string) {
+	if open {
+		l.nodes = pipeline
+	}
+}
+
+func TestRecoveredBlockClosesOnItsHoldersAlone(t *testing.T) {
+	for _, holders := range [][]string{{"n2"}, nil} {
+		f, h, last := opened(t)
+		seen := &lastPipeline{nodes: []string{"n1", "n2"}}
+		f.observer, f.now = seen, f.now.Add(time.Hour)
+		must(t, f.as(root, func(tx *Tx) error {
+			tx.Expire(h.ID)
+			if r, _ := tx.BeginRecovery(h.ID); holders == nil {
+				tx.GiveUpRecovery(r)
+			} else {
+				tx.EndRecovery(r, last.Length, holders)
+			}
+			return nil
+		}))
+		if s := f.stat(t, "/f"); s.Open || s.LastBlock().ID != last.ID || !slices.Equal(seen.nodes, holders) {
+			t.Errorf("%+v closed on %q, want %q", s, seen.nodes, holders)
+		}
+	}
 }
 
 func TestHardLimit(t *testing.T) {
