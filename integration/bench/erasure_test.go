@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"tusker/coord"
 	"tusker/integration/internal/harness"
 )
 
@@ -30,6 +31,10 @@ const (
 func (b *bench) erasure(t *testing.T) {
 	const dir, path = "/coded", "/coded/large"
 	r := startRigOf(t, codedNodes, nil)
+	if r.peer != nil {
+		// Two JVMs can compile Hadoop's coder to speeds that differ sixfold, so both sides get the same one.
+		r.tusker.java, r.tusker.javaRoot = r.peer.java, "hdfs://"+r.cluster.Members(coord.NameNode)[0].RPC
+	}
 	p, size := sharedPattern(t, r), min(b.scaled(groupBytes), groupBytes)
 	want := crc32.New(castagnoli)
 	harness.Must(t, p.writeTo(want, size))
@@ -87,7 +92,7 @@ func (b *bench) erasure(t *testing.T) {
 			}
 			b.report(t, contest{
 				row: "erasure", work: fmt.Sprintf(measured.work+", %s client", humanize.IBytes(uint64(size)), language),
-				target: map[string]float64{"Java": 1.2, "Go": 2}[language], diskSeconds: measured.diskSeconds,
+				target: map[string]float64{"Java": 2, "Go": 2}[language], diskSeconds: measured.diskSeconds,
 				ours: all.of(measured.name, "Tusker", language), peer: all.of(measured.name, "Hadoop", "Java"),
 			}.line())
 		}

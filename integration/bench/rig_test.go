@@ -24,6 +24,7 @@ type side struct {
 	fs       *blockstore.Client
 	tcp      *blockstore.Client // like fs, but it borrows no replica's file
 	java     *peers.Client      // nil if Hadoop is missing
+	javaRoot string             // the file system's URL, if it is not java's default
 	daemons  []int              // process ids; their descendants count too
 	dataDirs []string
 	pprofDir string // where Tusker's daemons say how to reach their profilers

@@ -151,7 +151,7 @@ func rawDiskSeconds(t *testing.T, p pattern, writers int, files, fileBytes int64
 
 func (c contender) write(t *testing.T, path string, p pattern, size int64, replication int) {
 	if c.language == "Java" {
-		c.java.Call(t, nil, "Transfer.write", path, size, replication)
+		c.java.Call(t, nil, "Transfer.write", c.javaRoot+path, size, replication)
 		return
 	}
 	w, err := c.fs.Create(t.Context(), path, blockstore.CreateOptions{Replication: replication})
@@ -162,7 +162,7 @@ func (c contender) write(t *testing.T, path string, p pattern, size int64, repli
 // read reads a file and returns its length. Both clients verify HDFS's checksums.
 func (c contender) read(t *testing.T, path string) (length int64) {
 	if c.language == "Java" {
-		c.java.Call(t, &length, "Transfer.read", path)
+		c.java.Call(t, &length, "Transfer.read", c.javaRoot+path)
 		return length
 	}
 	return c.copyOut(t, path, io.Discard)
@@ -170,7 +170,7 @@ func (c contender) read(t *testing.T, path string) (length int64) {
 
 func (c contender) crc(t *testing.T, path string) (sum uint32) {
 	if c.language == "Java" {
-		c.java.Call(t, &sum, "Transfer.crc", path)
+		c.java.Call(t, &sum, "Transfer.crc", c.javaRoot+path)
 		return sum
 	}
 	hash := crc32.New(castagnoli)

@@ -11,6 +11,7 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.zip.CRC32C;
+import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.erasurecode.ErasureCodeNative;
 
@@ -27,8 +28,12 @@ public final class Transfer {
     pattern = Files.readAllBytes(java.nio.file.Path.of(local));
   }
 
+  private static FileSystem fileSystemOf(String pathOrUrl) throws IOException {
+    return new Path(pathOrUrl).getFileSystem(Client.fs().getConf());
+  }
+
   public static void write(String path, long size, short replication) throws IOException {
-    try (OutputStream out = Client.fs().create(new Path(path), replication)) {
+    try (OutputStream out = fileSystemOf(path).create(new Path(path), replication)) {
       for (long left = size; left > 0; left -= pattern.length) {
         out.write(pattern, 0, (int) Math.min(left, pattern.length));
       }
@@ -69,7 +74,7 @@ public final class Transfer {
   public static long read(String path) throws IOException {
     byte[] buffer = new byte[BUFFER_BYTES];
     long total = 0;
-    try (InputStream in = Client.fs().open(new Path(path))) {
+    try (InputStream in = fileSystemOf(path).open(new Path(path))) {
       for (int n = in.read(buffer); n >= 0; n = in.read(buffer)) {
         total += n;
       }
@@ -81,7 +86,7 @@ public final class Transfer {
   public static long crc(String path) throws IOException {
     byte[] buffer = new byte[BUFFER_BYTES];
     CRC32C crc = new CRC32C();
-    try (InputStream in = Client.fs().open(new Path(path))) {
+    try (InputStream in = fileSystemOf(path).open(new Path(path))) {
       for (int n = in.read(buffer); n >= 0; n = in.read(buffer)) {
         crc.update(buffer, 0, n);
       }
